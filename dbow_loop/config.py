@@ -1,0 +1,81 @@
+"""Every parameter, once: its type, default, range and help."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from dbow_loop.errors import ConfigError
+
+Value = bool | int | float | str
+_TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """The description of one field of `Config`."""
+
+    name: str
+    default: Value
+    help: str
+    bounds: tuple[float, float] | None = None
+    choices: tuple[str, ...] | None = None
+    live: bool = False  # may change while the detector runs
+
+    def checked(self, value: object) -> Value:
+        """Return `value` as this parameter's type, or raise a ConfigError that names the parameter."""
+        kind = type(self.default)
+        if kind is float and isinstance(value, int) and not isinstance(value, bool):
+            value = float(value)
+        if not isinstance(value, kind) or isinstance(value, bool) != (kind is bool):
+            raise ConfigError(f"parameter {self.name} must be {_TYPE_NAMES[kind]}, not {value!r}")
+        if self.bounds and not self.bounds[0] <= float(value) <= self.bounds[1]:
+            low, high = self.bounds
+            raise ConfigError(f"parameter {self.name} must be from {low} to {high}, not {value!r}")
+        if self.choices and value not in self.choices:
+            raise ConfigError(f"parameter {self.name} must be {' or '.join(self.choices)}, not {value!r}")
+        return value
+
+
+def _parameter(default: Value, help: str, bounds: tuple[float, float] | None = None, **more: Any) -> Any:
+    return field(default=default, metadata={"help": help, "bounds": bounds, **more})
+
+
+@dataclass(frozen=True)
+class Config:
+    """The parameters of the node and of offline runs."""
+
+    # Input
+    image_transport: str = _parameter(
+        "raw", "Message type of the image topic.", choices=("raw", "compressed")
+    )
+    queue_size: int = _parameter(30, "Frames that may wait in the node; more are dropped.", (1, 1000))
+    all_frames: bool = _parameter(False, "Make every frame a keyframe, for input that is keyframes already.")
+
+    # Features
+    vocabulary: str = _parameter("", "Vocabulary file; empty for the one that ships.")
+    mask: str = _parameter("", "Image whose black pixels are ignored; scaled to each frame.")
+    features: int = _parameter(1000, "ORB features per keyframe.", (100, 10000))
+
+    # Judge
+    min_age: float = _parameter(
+        10.0, "Seconds before a keyframe can close a loop.", (0.0, 86400.0), live=True
+    )
+    min_score: float = _parameter(1.0, "Score that a loop needs; higher is safer.", (0.0, 100.0), live=True)
+
+    def __post_init__(self) -> None:
+        for name, parameter in PARAMETERS.items():
+            object.__setattr__(self, name, parameter.checked(getattr(self, name)))
+
+    def updated(self, values: Mapping[str, Any]) -> "Config":
+        """Return a copy with `values` set. An unknown name is an error."""
+        for name in values:
+            if name not in PARAMETERS:
+                close = difflib.get_close_matches(str(name), PARAMETERS, n=1)
+                raise ConfigError(
+                    f"unknown parameter {name}" + (f"; did you mean {close[0]}?" if close else "")
+                )
+        return replace(self, **values)
+
+
+PARAMETERS = {f.name: Parameter(f.name, f.default, **f.metadata) for f in fields(Config)}  # type: ignore[arg-type]

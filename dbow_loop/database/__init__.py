@@ -1,0 +1,1 @@
+"""The keyframes seen so far, and the indexes that find them."""

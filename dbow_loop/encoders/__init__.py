@@ -1,0 +1,1 @@
+"""Encoders that turn a set of vectors into one vector."""

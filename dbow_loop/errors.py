@@ -1,0 +1,17 @@
+"""Errors that the user can mend. Each message is one line that names the cause."""
+
+
+class DbowLoopError(ValueError):
+    """The base of every error that this package raises on purpose."""
+
+
+class ConfigError(DbowLoopError):
+    """A parameter's name or value, or a parameter file, is wrong."""
+
+
+class InputError(DbowLoopError):
+    """A file, a folder or an argument cannot be used."""
+
+
+class FrameError(DbowLoopError):
+    """One frame cannot be used. It costs that frame only."""

@@ -1,0 +1,1 @@
+"""Descriptions of one image."""

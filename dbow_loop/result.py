@@ -1,0 +1,86 @@
+"""What comes out of the detector."""
+
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum
+
+import numpy as np
+
+
+class Evidence(IntEnum):
+    """What a loop rests on. Tables carry the number, text the lower-case name."""
+
+    FEATURES = 0
+    APPEARANCE = 1
+
+
+class Stage(Enum):
+    """The steps that can stop a frame, in the order it meets them."""
+
+    INPUT = "input"  # undecodable, tiny, oversized or blank
+    LATE = "late"  # stamped no later than the camera's last frame
+    STALLED = "stalled"  # the camera's stamps do not advance at all
+    SELECTION = "selection"  # too like the last keyframe
+    AGE = "age"  # no keyframe is old enough yet
+    RETRIEVAL = "retrieval"
+    MATCHING = "matching"
+    GEOMETRY = "geometry"
+    CONSISTENCY = "consistency"
+
+
+@dataclass(frozen=True)
+class Reason:
+    """Why a frame gave no loop: `what` was `value` and had to reach `threshold`."""
+
+    stage: Stage
+    what: str
+    value: float | None = None  # None only where the input was unusable
+    threshold: float | None = None
+    parameter: str | None = None  # the one that sets the threshold, if any does
+
+    def __str__(self) -> str:
+        text = f"{self.stage.value}: {self.what}"
+        if self.value is not None:
+            text += f" {self.value:.3g}, needs {self.threshold:.3g}"
+        return f"{text} ({self.parameter})" if self.parameter else text
+
+
+@dataclass(frozen=True)
+class KeyframeInfo:
+    """A keyframe's identity."""
+
+    id: int
+    session: int
+    camera: int  # numbered in order of appearance
+    frame_id: str
+    stamp_ns: int
+    index: int  # position in its session's input, from 0, counting every frame
+    size: tuple[int, int]  # width and height of the original image
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """A judged pair of keyframes."""
+
+    query: KeyframeInfo
+    match: KeyframeInfo
+    score: float
+    evidence: Evidence
+    query_pixels: np.ndarray  # inliers x 2 float32, in the original image; no rows for appearance
+    match_pixels: np.ndarray
+
+    @property
+    def inliers(self) -> int:
+        return len(self.query_pixels)
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """The verdict on one frame: `loops`, or else a `reason`."""
+
+    stamp_ns: int
+    frame_id: str
+    keyframe: KeyframeInfo | None = None  # None if the frame was not kept
+    loops: tuple[Loop, ...] = ()  # accepted, best first
+    candidates: tuple[Loop, ...] = ()  # all that were judged, accepted or not
+    reason: Reason | None = None
+    seconds: dict[str, float] = field(default_factory=dict)  # time spent, by step

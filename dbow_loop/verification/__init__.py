@@ -1,0 +1,1 @@
+"""The checks between a candidate and a loop."""
