@@ -1,0 +1,121 @@
+"""The keyframes most like a query, found through an inverted index."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numba import njit
+
+from dbow_loop.database.inverted_index import COUNT_BITS, MAX_COUNT, MAX_SLOTS, InvertedIndex, prefetch_run
+from dbow_loop.database.word_weights import LiveWeights, TrainedWeights
+from dbow_loop.errors import InputError
+from dbow_loop.vocabulary.bow_vector import BowVector
+from dbow_loop.vocabulary.scoring import Scoring, Weighting, norm, overlap, scores_from_overlaps
+from dbow_loop.vocabulary.vocabulary import Vocabulary
+
+
+class KeyframeDatabase:
+    """Bags of words under integer keys. For one thread at a time.
+
+    With `live_idf`, word weights follow the stored keyframes, and the trained weights count for
+    `prior_strength` keyframes. `weighting` and `scoring` override the vocabulary's.
+    """
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        live_idf: bool = True,
+        prior_strength: float = 100.0,
+        weighting: Weighting | None = None,
+        scoring: Scoring | None = None,
+    ) -> None:
+        self._vocabulary = vocabulary.with_types(weighting, scoring)
+        self._index = InvertedIndex(len(vocabulary))
+        self._weights = (
+            LiveWeights(self._vocabulary, self._index, prior_strength)
+            if live_idf and self._vocabulary.weighting.uses_idf
+            else TrainedWeights(self._vocabulary)
+        )
+        self._slots: dict[int, int] = {}
+        self._free_slots: list[int] = []
+        self._keys = np.zeros(0, np.int64)  # by slot
+        self._words: dict[int, np.ndarray] = {}  # by slot
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._slots
+
+    def add(self, key: int, bow: BowVector) -> None:
+        if key in self._slots:
+            raise InputError(f"keyframe {key} is in the database already")
+        if len(self) == MAX_SLOTS:
+            raise InputError(f"the database is full: it holds {MAX_SLOTS} keyframes")
+        words, counts = self._entries(bow)
+        slot = self._free_slots.pop() if self._free_slots else len(self)
+        if slot == len(self._keys):
+            self._keys.resize(2 * slot + 64, refcheck=False)
+            self._weights.reserve(len(self._keys))
+        self._weights.enter(slot, words, counts)
+        self._index.add(slot, words, counts)
+        self._slots[key], self._keys[slot], self._words[slot] = slot, key, words
+
+    def erase(self, key: int) -> None:
+        if key not in self._slots:
+            raise InputError(f"keyframe {key} is not in the database")
+        slot = self._slots.pop(key)
+        words = self._words.pop(slot)
+        self._index.erase(slot, words)
+        self._weights.leave(words)
+        self._free_slots.append(slot)
+
+    def idf(self, words: np.ndarray) -> np.ndarray:
+        """The weight that each word has now."""
+        return np.where(self._vocabulary.weights.take(words) > 0, self._weights.of(words), 0.0)
+
+    def query(self, bow: BowVector, count: int, exclude: Iterable[int] = ()) -> list[tuple[int, float]]:
+        """Up to `count` (key, score) of keyframes that share a word with `bow`: best first, ties by key."""
+        words, counts = self._entries(bow)
+        scoring = self._vocabulary.scoring
+        weights = self._weights.of(words)
+        values = weights * counts
+        values /= norm(values, self._vocabulary.weighting, scoring)
+        norms = self._weights.norms(len(self) + len(self._free_slots))
+        overlaps = np.zeros(len(norms))
+        _sum_overlaps(
+            self._index.pool, self._index.runs(words), scoring.value, values, weights, norms, overlaps
+        )
+        overlaps[[self._slots[key] for key in exclude if key in self._slots]] = 0
+
+        slots = np.flatnonzero(overlaps > 0)
+        if len(slots) > count:
+            found = overlaps[slots]
+            slots = slots[found >= np.partition(found, -count)[-count]]
+        slots = slots[np.lexsort((self._keys[slots], -overlaps[slots]))[:count]]
+        scores = scores_from_overlaps(scoring, overlaps[slots], values)
+        return list(zip(self._keys[slots].tolist(), scores.tolist(), strict=True))
+
+    def _entries(self, bow: BowVector) -> tuple[np.ndarray, np.ndarray]:
+        if len(bow.words) and bow.words[-1] >= len(self._vocabulary):
+            raise InputError("the bag of words is from another vocabulary")
+        most = MAX_COUNT if self._vocabulary.weighting.counts_repeats else 1
+        return bow.words.copy(), np.minimum(bow.counts, np.int32(most))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _sum_overlaps(
+    pool: np.ndarray,
+    runs: np.ndarray,
+    scoring: int,
+    values: np.ndarray,
+    weights: np.ndarray,
+    norms: np.ndarray,
+    overlaps: np.ndarray,
+) -> None:
+    # Runs come in word order, so a keyframe's sum rounds the same wherever its postings lie.
+    for run in range(len(runs)):
+        prefetch_run(pool, runs, run)
+        value, weight = values[runs[run, 0]], weights[runs[run, 0]]
+        for cell in range(np.uint64(runs[run, 1]), np.uint64(runs[run, 2])):
+            slot = np.uint64(pool[cell] >> COUNT_BITS)
+            overlaps[slot] += overlap(scoring, value, (pool[cell] & MAX_COUNT) * weight / norms[slot])

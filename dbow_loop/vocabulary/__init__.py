@@ -1,0 +1,1 @@
+"""The vocabulary tree, its training, its vectors and its files."""

@@ -1,0 +1,45 @@
+"""Binary descriptors as the kernels see them: rows of four 64-bit lanes."""
+
+import numpy as np
+from numba import njit
+
+from dbow_loop.bits import popcount
+from dbow_loop.errors import InputError
+
+DESCRIPTOR_BYTES = 32
+LANES = 4
+MAX_BRANCHING = 1 << 16
+
+
+def as_lanes(descriptors: np.ndarray) -> np.ndarray:
+    """Check N x 32 uint8 descriptors and return them as N x 4 uint64."""
+    if not isinstance(descriptors, np.ndarray):
+        raise InputError(f"descriptors must be an N x 32 array of uint8, not {type(descriptors).__name__}")
+    if descriptors.dtype != np.uint8 or descriptors.shape[1:] != (DESCRIPTOR_BYTES,):
+        raise InputError(
+            f"descriptors must be an N x 32 array of uint8, not {descriptors.shape} of {descriptors.dtype}"
+        )
+    lanes = np.ascontiguousarray(descriptors).view(np.uint64)
+    # numba would compile each kernel again for a read-only array.
+    return lanes if lanes.flags.writeable and lanes.flags.aligned else lanes.copy()
+
+
+@njit(cache=True, nogil=True, inline="always")
+def distance(a: np.ndarray, i: int, b: np.ndarray, j: int) -> int:
+    """The Hamming distance between rows a[i] and b[j]."""
+    row, other = np.uint64(i), np.uint64(j)
+    return (
+        popcount(a[row, 0] ^ b[other, 0])
+        + popcount(a[row, 1] ^ b[other, 1])
+        + popcount(a[row, 2] ^ b[other, 2])
+        + popcount(a[row, 3] ^ b[other, 3])
+    )
+
+
+@njit(cache=True, nogil=True, inline="always")
+def nearest(lanes: np.ndarray, row: int, centres: np.ndarray, first: int, count: int) -> int:
+    """Which of the `count` centres from `first` is nearest to lanes[row]. A tie goes to the earliest."""
+    best = 1 << 30
+    for child in range(count):
+        best = min(best, distance(lanes, row, centres, first + child) * MAX_BRANCHING + child)
+    return best & (MAX_BRANCHING - 1)

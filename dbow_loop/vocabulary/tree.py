@@ -1,0 +1,71 @@
+"""The vocabulary tree as flat arrays, and the descent through it."""
+
+import numpy as np
+from numba import njit
+
+from dbow_loop.bits import prefetch
+from dbow_loop.vocabulary.descriptors import LANES, nearest
+
+_LOOK_AHEAD = 8  # descriptors whose children are on their way from memory
+_LANES_PER_CACHE_LINE = 8
+
+
+class Tree:
+    """Nodes are numbered breadth first from the root, 0, so that siblings lie side by side.
+
+    centres: nodes x 4 uint64. The root's row is unused.
+    first_child: nodes + 1 int32. Node i's children are first_child[i]:first_child[i + 1].
+    node_words: int32 per node: a leaf's word id, and -1 for an inner node.
+    """
+
+    def __init__(self, centres: np.ndarray, first_child: np.ndarray, node_words: np.ndarray) -> None:
+        self.centres = centres
+        self.first_child = first_child
+        self.node_words = node_words
+        self.level_starts = [0, 1]
+        while self.level_starts[-1] < len(centres):
+            self.level_starts.append(int(first_child[self.level_starts[-1]]))
+
+    @property
+    def depth(self) -> int:
+        return len(self.level_starts) - 2
+
+    def words(self, lanes: np.ndarray) -> np.ndarray:
+        """The word of each descriptor."""
+        found = np.zeros(len(lanes), np.int32)
+        _descend(lanes, self.centres, self.first_child, self.node_words, self.depth, found)
+        return found
+
+    def ancestors(self, level: int) -> np.ndarray:
+        """For each node, its ancestor at `level`, or itself if it lies no deeper."""
+        ancestors = np.arange(len(self.centres), dtype=np.int32)
+        starts = self.level_starts[level:]
+        for start, end, next_end in zip(starts, starts[1:], starts[2:], strict=False):
+            ancestors[end:next_end] = ancestors[start:end].repeat(np.diff(self.first_child[start : end + 1]))
+        return ancestors
+
+
+@njit(cache=True, nogil=True)
+def _descend(
+    lanes: np.ndarray,
+    centres: np.ndarray,
+    first_child: np.ndarray,
+    node_words: np.ndarray,
+    depth: int,
+    nodes: np.ndarray,
+) -> None:
+    # Level by level over the whole batch, so that the waits for memory overlap.
+    size = len(lanes)
+    for _ in range(depth):
+        for i in range(size):
+            ahead = nodes[min(i + _LOOK_AHEAD, size - 1)]
+            for lane in range(
+                first_child[ahead] * LANES, first_child[ahead + 1] * LANES + LANES, _LANES_PER_CACHE_LINE
+            ):
+                prefetch(centres, lane)
+            first = first_child[nodes[i]]
+            count = first_child[nodes[i] + 1] - first
+            if count:
+                nodes[i] = first + nearest(lanes, i, centres, first, count)
+    for i in range(size):
+        nodes[i] = node_words[nodes[i]]
