@@ -1,0 +1,1 @@
+"""The `dbow-loop` command. Modules here import heavy libraries only inside the function that runs."""

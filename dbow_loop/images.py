@@ -1,0 +1,197 @@
+"""Turn image messages, files and arrays into 8-bit grey pictures, the same way online and offline."""
+
+import struct
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from dbow_loop.errors import FrameError
+
+MAX_PIXELS = 8192 * 8192
+MAX_FILE_BYTES = 8 * MAX_PIXELS + 2**20  # the largest image as plain 16-bit RGBA
+
+Buffer = Any  # bytes, array.array or a uint8 array: whatever a message carries
+
+
+class _Layout(NamedTuple):
+    """How an encoding stores its pixels."""
+
+    channels: int = 1
+    depth: int = 1  # bytes per channel
+    conversion: int | None = None  # to grey; None where the first plane is grey already
+    planes: float = 1.0  # the whole buffer's size over the first plane's
+
+
+def _layouts() -> dict[str, _Layout]:
+    layouts = {
+        "yuv422": _Layout(2, 1, cv2.COLOR_YUV2GRAY_UYVY),
+        "uyvy": _Layout(2, 1, cv2.COLOR_YUV2GRAY_UYVY),
+        "yuv422_yuy2": _Layout(2, 1, cv2.COLOR_YUV2GRAY_YUY2),
+        "yuyv": _Layout(2, 1, cv2.COLOR_YUV2GRAY_YUY2),
+        "nv12": _Layout(planes=1.5),
+        "nv21": _Layout(planes=1.5),
+        "nv24": _Layout(planes=3.0),
+    }
+    families = {
+        "mono{}": (1, None),
+        "{}uc1": (1, None),
+        "rgb{}": (3, cv2.COLOR_RGB2GRAY),
+        "bgr{}": (3, cv2.COLOR_BGR2GRAY),
+        "{}uc3": (3, cv2.COLOR_BGR2GRAY),
+        "rgba{}": (4, cv2.COLOR_RGBA2GRAY),
+        "bgra{}": (4, cv2.COLOR_BGRA2GRAY),
+        "{}uc4": (4, cv2.COLOR_BGRA2GRAY),
+        # ROS names a mosaic by its first pixel, OpenCV by the second of its second row.
+        "bayer_rggb{}": (1, cv2.COLOR_BayerBG2GRAY),
+        "bayer_bggr{}": (1, cv2.COLOR_BayerRG2GRAY),
+        "bayer_gbrg{}": (1, cv2.COLOR_BayerGR2GRAY),
+        "bayer_grbg{}": (1, cv2.COLOR_BayerGB2GRAY),
+    }
+    for name, (channels, conversion) in families.items():
+        for depth in (1, 2):
+            layouts[name.format(8 * depth)] = _Layout(channels, depth, conversion)
+    return layouts
+
+
+_LAYOUTS = _layouts()
+_ARRAY_CONVERSIONS = {1: None, 3: cv2.COLOR_BGR2GRAY, 4: cv2.COLOR_BGRA2GRAY}
+_ROW_ALIGNMENTS = (4, 8, 16, 32, 64, 128, 256, 512)
+_BUFFER_SLACK = 1.25  # drivers round a buffer up to whole pages or blocks; more means another encoding
+_CLIPPED_PERCENT = 0.5
+_JPEG_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+
+
+def to_grey(array: np.ndarray) -> np.ndarray:
+    """Convert a grey, BGR or BGRA array of uint8 or uint16. A contiguous grey uint8 array is not copied."""
+    if not isinstance(array, np.ndarray):
+        raise FrameError(f"an image must be a NumPy array, not {type(array).__name__}")
+    if array.dtype.kind != "u" or array.itemsize > 2:
+        raise FrameError(f"an image must be uint8 or uint16, not {array.dtype}")
+    channels = array.shape[2] if array.ndim == 3 else 1
+    if array.ndim not in (2, 3) or channels not in _ARRAY_CONVERSIONS:
+        raise FrameError(f"an image must be grey, BGR or BGRA, not of shape {array.shape}")
+    _check_size(array.shape[1], array.shape[0])
+    return _convert(array, _ARRAY_CONVERSIONS[channels])
+
+
+def decode_raw(
+    data: Buffer, width: int, height: int, step: int, encoding: str, is_bigendian: bool | int
+) -> np.ndarray:
+    """Decode the fields of a sensor_msgs/Image. The result shares no memory with `data`."""
+    layout = _LAYOUTS.get(encoding.lower())
+    if layout is None:
+        raise FrameError(f"the encoding {encoding!r} is not supported")
+    _check_size(width, height)
+    buffer = np.frombuffer(data, np.uint8)
+    row = width * layout.channels * layout.depth
+    # Some publishers leave the step at 0, and some count the colour planes into it.
+    if step in (0, row * layout.planes) and buffer.size == row * height * layout.planes:
+        step = row
+
+    label = f"{width}x{height} {encoding}"
+    if step < row or _is_another_pixel_size(step, width, row):
+        raise FrameError(f"a step of {step} bytes does not fit {label}, whose rows have {row}")
+    expected = int(step * height * layout.planes)
+    if not expected <= buffer.size <= expected * _BUFFER_SLACK:
+        raise FrameError(f"{label} needs {expected} bytes, but the message has {buffer.size}")
+
+    rows = buffer[: step * height].reshape(height, step)[:, :row]
+    if layout.conversion is None or layout.depth == 2:
+        rows = rows.copy()
+    pixels = rows.view(f"{'>' if is_bigendian else '<'}u{layout.depth}")
+    try:
+        return _convert(pixels.reshape(height, width, layout.channels), layout.conversion)
+    except cv2.error:
+        raise FrameError(f"{label} is not a possible size for that encoding") from None
+
+
+def decode_compressed(data: Buffer) -> np.ndarray:
+    """Decode a JPEG, a PNG or another of OpenCV's formats, told by content."""
+    content = bytes(data)
+    if not content:
+        raise FrameError("the image has no data")
+    if content.startswith(b"\xff\xd8"):
+        _check_jpeg(content)
+    elif content.startswith(b"\x89PNG"):
+        _check_png(content)
+    try:
+        # In colour, because a decoder's own grey differs from that of the same picture sent raw.
+        array = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+    except cv2.error:
+        array = None
+    if array is None:
+        raise FrameError("the data is damaged, or not an image")
+    return to_grey(array)
+
+
+def read_image(path: str | Path) -> np.ndarray:
+    """Decode an image file. Errors name the file."""
+    try:
+        return decode_compressed(read_image_bytes(Path(path)))
+    except FrameError as error:
+        raise FrameError(f"{path}: {error}") from None
+
+
+def read_image_bytes(path: Path) -> bytes:
+    """Return an image file's content, undecoded."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise FrameError(f"the file is over the limit of {MAX_FILE_BYTES >> 20} MiB")
+        return path.read_bytes()
+    except OSError as error:
+        raise FrameError(f"the file cannot be read: {error.strerror}") from None
+
+
+def _convert(pixels: np.ndarray, conversion: int | None) -> np.ndarray:
+    pixels = np.ascontiguousarray(pixels, f"=u{pixels.itemsize}")
+    grey = pixels.reshape(pixels.shape[:2]) if conversion is None else cv2.cvtColor(pixels, conversion)
+    return grey if grey.itemsize == 1 else _expose(grey)
+
+
+def _expose(grey: np.ndarray) -> np.ndarray:
+    """Stretch the part of the 16-bit range that is in use over 8 bits.
+
+    Guessing the bit depth would halve the brightness whenever one pixel crossed a power of two.
+    Percentiles move smoothly, ignore hot pixels, and also serve a thermal camera's narrow band.
+    """
+    stride = max(1, min(grey.shape) // 128)
+    low, high = np.percentile(grey[::stride, ::stride], [_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT])
+    gain = 255 / max(high - low, 255)  # never above 1, so that a covered lens stays dark
+    return cv2.convertScaleAbs(np.maximum(grey, np.uint16(low)), alpha=gain, beta=-gain * int(low))
+
+
+def _check_size(width: int, height: int) -> None:
+    if width <= 0 or height <= 0:
+        raise FrameError(f"the image is empty ({width}x{height})")
+    if width * height > MAX_PIXELS:
+        raise FrameError(f"{width}x{height} is over the limit of {MAX_PIXELS:,} pixels")
+
+
+def _is_another_pixel_size(step: int, width: int, row: int) -> bool:
+    """Whether rows hold exactly `width` larger pixels, as when RGB is labelled mono, and not padding."""
+    aligned = any(step == row + -row % alignment for alignment in _ROW_ALIGNMENTS)
+    return step != row and step % width == 0 and not aligned
+
+
+def _check_jpeg(content: bytes) -> None:
+    """Refuse an oversized or cut JPEG before decoding: OpenCV would paint the missing part grey."""
+    position = 2
+    # Walk the segments, because an embedded thumbnail has a size and an end marker of its own.
+    while 0 <= (position := content.find(b"\xff", position)) <= len(content) - 9:
+        marker, length, height, width = struct.unpack_from(">xBHxHH", content, position)
+        if marker == 0xDA:  # start of scan
+            if content.find(b"\xff\xd9", position) >= 0:
+                return
+            break
+        if marker in _JPEG_FRAME_MARKERS:
+            _check_size(width, height)
+        position += 1 if marker in (0x00, 0xFF) else 2 + length
+    raise FrameError("the JPEG is cut short")
+
+
+def _check_png(content: bytes) -> None:
+    if content.rfind(b"IEND\xaeB`\x82") < 24:
+        raise FrameError("the PNG is cut short")
+    _check_size(*struct.unpack_from(">II", content, 16))

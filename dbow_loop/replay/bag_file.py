@@ -1,0 +1,119 @@
+"""One file of a bag: its topics and its serialised messages, whatever the container."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from dbow_loop.errors import FrameError, InputError
+from dbow_loop.replay import salvage
+from dbow_loop.replay.salvage import Message, Topic
+
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_SCANNERS = {b"#ROSBAG V2.0": salvage.scan_ros1, b"\x89MCAP": salvage.scan_mcap, b"SQLite": salvage.scan_db3}
+
+
+class BagFile:
+    """Reads through rosbags and the file's index, and scans from the start where that fails.
+
+    On damaged input rosbags raises whatever its parsers and decompressors do, hence the wide excepts.
+    """
+
+    def __init__(self, path: Path, warn: Callable[[str], None]) -> None:
+        self._path = path
+        self._warn = warn
+        self._is_ros1 = ".bag" in (suffix.lower() for suffix in path.suffixes[-2:]) and not any(
+            suffix in (".db3", ".mcap") for suffix in path.suffixes
+        )
+        self._indexed = False
+        self.counts = Counter[Topic]()
+        with self._unpacked() as plain:
+            # rosbags does not see the messages that a crash left in SQLite's write-ahead log.
+            if not salvage.has_write_ahead_log(plain):
+                with suppress(Exception), self._reader(plain) as reader:
+                    for connection in reader.connections:
+                        self.counts[Topic(connection.topic, connection.msgtype)] += connection.msgcount
+                    self._indexed = self.counts.total() > 0
+            if not self._indexed:
+                self.counts = Counter(topic for topic, _ in self._scan(plain))
+
+    def messages(self, topics: Collection[Topic]) -> Iterator[Message]:
+        expected = sum(self.counts[topic] for topic in topics)
+        if not expected:
+            return
+        delivered = Counter[Topic]()
+        with self._unpacked() as plain:
+            if self._indexed:
+                with suppress(Exception), self._reader(plain) as reader:
+                    wanted = [each for each in reader.connections if (each.topic, each.msgtype) in topics]
+                    for connection, _, data in reader.messages(wanted):
+                        topic = Topic(connection.topic, connection.msgtype)
+                        delivered[topic] += 1
+                        yield topic, data
+            if delivered.total() < expected:
+                seen = Counter[Topic]()
+                for topic, data in self._scan(plain):
+                    if topic in topics:
+                        seen[topic] += 1
+                        if seen[topic] > delivered[topic]:
+                            yield topic, data
+                if (read := (seen | delivered).total()) < expected:
+                    self._warn(f"{self._path}: only {read} of {expected} messages could be read")
+
+    def deserialize(self, data: bytes, message_type: str) -> Any:
+        """Parse a standard message. The bag's own definitions, if it has any, are not needed."""
+        types = _standard_types(self._is_ros1)
+        try:
+            if self._is_ros1:
+                return types.deserialize_ros1(data, message_type)
+            if data[:4] == _ZSTD_MAGIC:  # compressed by message; CDR starts with a zero
+                data = salvage.zstd().decompress(data)
+            return types.deserialize_cdr(data, message_type)
+        except Exception as error:
+            raise FrameError("the message is damaged") from error
+
+    def _reader(self, plain: Path) -> Any:
+        from rosbags import rosbag1, rosbag2
+
+        return rosbag1.Reader(plain) if self._is_ros1 else rosbag2.Reader(plain)
+
+    def _scan(self, plain: Path) -> Iterator[Message]:
+        def damaged() -> None:
+            self._warn(f"{self._path} is cut short or damaged; using what is readable")
+
+        with plain.open("rb") as file:
+            start = file.read(16)
+        for magic, scan in _SCANNERS.items():
+            if start.startswith(magic):
+                return scan(plain, damaged)
+        self._warn(f"{self._path} is {'not a bag' if start else 'empty'}")
+        return iter(())
+
+    @contextmanager
+    def _unpacked(self) -> Iterator[Path]:
+        """Unpack a .zstd file only while it is read, so that a split bag needs room for one part."""
+        if not self._path.suffix.lower().startswith(".zst"):
+            yield self._path
+            return
+        zstd = salvage.zstd()
+        with TemporaryDirectory(prefix="dbow_loop_") as folder:
+            plain = Path(folder, self._path.stem)
+            with zstd.open(self._path) as source, plain.open("wb") as target:
+                try:
+                    while block := source.read1(2**20):
+                        target.write(block)
+                except (EOFError, zstd.ZstdError):
+                    self._warn(f"{self._path} is cut short or damaged; using what is readable")
+            yield plain
+
+
+@cache
+def _standard_types(ros1: bool) -> Any:
+    try:
+        from rosbags.typesys import Stores, get_typestore
+    except ImportError:
+        raise InputError("reading a bag needs the Python package rosbags") from None
+    return get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)

@@ -1,0 +1,70 @@
+"""Stamps as text: the tables that data sets list them in, and their exact spelling in seconds."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import NamedTuple
+
+from dbow_loop.errors import InputError
+from dbow_loop.replay.recording import SECOND_NS
+
+MAX_TABLE_BYTES = 2**28
+
+_LAST_STAMP_NS = 2**32 * SECOND_NS  # where ROS time ends
+_FIRST_EPOCH_NS = 10**9 * SECOND_NS  # September 2001
+_SEPARATORS = ",; \t"
+_ROW = re.compile(r"""["']?([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,2})?)["']?(?:[\s,;]+(.*))?""")
+
+
+class Row(NamedTuple):
+    line: int
+    stamp_ns: int
+    rest: str  # what follows the stamp
+
+
+def read_stamped_rows(path: Path, unit_ns: int) -> list[Row]:
+    """Read the lines that start with a stamp, skipping comments, empty rows and a header.
+
+    `unit_ns` is the format's own unit. It gives way only where the numbers cannot be in it.
+    """
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_TABLE_BYTES >> 20} MiB")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+    rows = []
+    for number, line in enumerate(text.splitlines(), 1):
+        content = re.sub(r"(^|\s)#.*", "", line).strip().strip(_SEPARATORS)
+        if match := _ROW.fullmatch(content):
+            rows.append((number, Decimal(match[1]), match[2] or ""))
+        elif content.strip("\"'" + _SEPARATORS) and (rows or re.match(r"\W*\d", content)):
+            raise InputError(f"{path}, line {number}: {content[:60]!r} does not start with a stamp")
+    if not rows:
+        raise InputError(f"{path} has no line that starts with a stamp")
+
+    values = [value for _, value, _ in rows]
+    if max(values) * unit_ns >= _LAST_STAMP_NS:
+        unit_ns = epoch_unit_ns(values) or unit_ns
+    elif any(value != value.to_integral_value() for value in values):
+        unit_ns = SECOND_NS
+    for number, value, _ in rows:
+        if not 0 <= value * unit_ns < _LAST_STAMP_NS:
+            raise InputError(f"{path}, line {number}: the stamp {value} is out of range")
+    return [Row(number, round(value * unit_ns), rest) for number, value, rest in rows]
+
+
+def epoch_unit_ns(values: Sequence[Decimal]) -> int | None:
+    """Return the unit (s, ms, us or ns) in which all values are dates of this century, if there is one."""
+    low, high = min(values), max(values)
+    units = (SECOND_NS, 10**6, 10**3, 1)
+    return next(
+        (unit for unit in units if low * unit >= _FIRST_EPOCH_NS and high * unit < _LAST_STAMP_NS), None
+    )
+
+
+def format_stamp(stamp_ns: int) -> str:
+    """Seconds with all nine decimals, which a float cannot hold."""
+    return f"{Decimal(stamp_ns).scaleb(-9):.9f}"

@@ -1,0 +1,58 @@
+"""What a run found, and what stopped the other frames."""
+
+from collections import Counter
+
+from dbow_loop.errors import InputError
+from dbow_loop.result import Result, Stage
+
+_UNUSABLE = (Stage.INPUT, Stage.LATE, Stage.STALLED)
+_NAMED_FRAMES = 10
+
+
+class Summary:
+    """Counts results in constant memory."""
+
+    def __init__(self) -> None:
+        self.frames = 0
+        self.keyframes = 0
+        self.loops = 0
+        self._sessions: set[int] = set()
+        self._stages = Counter[Stage]()
+        self._parameters: dict[Stage, set[str]] = {stage: set() for stage in Stage}
+        self._unusable: list[str] = []
+
+    def add(self, name: str, result: Result) -> None:
+        self.frames += 1
+        self.loops += len(result.loops)
+        if result.keyframe:
+            self.keyframes += 1
+            self._sessions.add(result.keyframe.session)
+        if reason := result.reason:
+            self._stages[reason.stage] += 1
+            if reason.parameter:
+                self._parameters[reason.stage].add(reason.parameter)
+            if reason.stage in _UNUSABLE and len(self._unusable) < _NAMED_FRAMES:
+                self._unusable.append(f"{name}: {reason}")
+
+    def check_usable(self) -> None:
+        """Raise InputError where "no loops" would be a false verdict on the input."""
+        if self._stages[Stage.STALLED] and self.keyframes <= 1:
+            raise InputError("the frames' stamps never advance; give their rate with --rate")
+        if not self.keyframes:
+            first = f"; the first is {self._unusable[0]}" if self._unusable else ""
+            raise InputError(f"none of the {self.frames} frames is usable{first}")
+
+    def __str__(self) -> str:
+        lines = [f"Frames: {self.frames}   keyframes: {self.keyframes}   loops: {self.loops}"]
+        if len(self._sessions) > 1:
+            lines.append(f"Time jumped back, so there are {len(self._sessions)} sessions.")
+        if self._stages:
+            lines.append("Frames without a loop, by the stage that stopped them:")
+        for stage in filter(self._stages.get, Stage):
+            parameters = ", ".join(sorted(self._parameters[stage]))
+            lines.append(f"  {stage.value:<12}{self._stages[stage]:>7}  {parameters}".rstrip())
+        if unusable := sum(self._stages[stage] for stage in _UNUSABLE):
+            lines += ["Unusable frames:", *(f"  {line}" for line in self._unusable)]
+            if unusable > _NAMED_FRAMES:
+                lines.append(f"  and {unusable - _NAMED_FRAMES} more")
+        return "\n".join(lines)
