@@ -12,7 +12,9 @@ from dbow_loop.errors import DbowLoopError
 # Modules of this package. Each has `register(subparsers)`, which adds a parser and sets its default
 # `handler` to a function that takes the parsed arguments and returns an exit code, or None for 0.
 SUBCOMMANDS = [
+    "demo",
     "run",
+    "play",
 ]
 
 

@@ -1,0 +1,84 @@
+"""The `loop_node` executable: what concerns the process rather than the node."""
+
+import os
+import shlex
+import signal
+import sys
+import sysconfig
+from importlib.util import find_spec
+from pathlib import Path
+
+from dbow_loop.errors import DbowLoopError
+
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class _Stop:
+    """Ctrl-C and SIGTERM: they interrupt the start, and afterwards only ask the node to stop."""
+
+    def __init__(self) -> None:
+        self.requested = False
+        self.interrupts = True
+        for number in _SIGNALS:
+            signal.signal(number, self._handle)
+
+    def _handle(self, *_: object) -> None:
+        self.requested = True
+        for number in _SIGNALS:  # under `ros2 launch`, one Ctrl-C arrives twice
+            signal.signal(number, signal.SIG_IGN)
+        if self.interrupts:
+            raise KeyboardInterrupt
+
+
+def main() -> int:
+    """Run the node until Ctrl-C or SIGTERM, and return the exit code."""
+    stop = _Stop()
+    # The other cores belong to the SLAM system. The libraries read these once, when they are imported.
+    os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
+    try:
+        if find_spec("numba") is None:
+            raise DbowLoopError(f"numba is not installed; run: {_command_to_install_numba()}")
+        _run(stop)
+    except DbowLoopError as error:
+        print(f"loop_node: error: {error}", file=sys.stderr)
+        return 1
+    except BaseException:
+        if not stop.requested:  # an interrupted import or compiler raises all kinds of errors
+            raise
+    return 0
+
+
+def _run(stop: _Stop) -> None:
+    from dbow_loop.ros.context import ros_context
+
+    with ros_context(sys.argv):
+        import cv2
+        from rclpy.executors import SingleThreadedExecutor
+
+        from dbow_loop.ros.node import LoopNode
+
+        cv2.setNumThreads(1)
+        node = LoopNode()
+        stop.interrupts = False
+        try:
+            executor = SingleThreadedExecutor()
+            executor.add_node(node)
+            while not stop.requested:
+                executor.spin_once(timeout_sec=0.25)
+        finally:
+            node.close()
+
+
+def _command_to_install_numba() -> str:
+    import numpy
+
+    # NumPy is pinned because a newer one would break the ROS packages that were built against it.
+    command = [sys.executable, "-m", "pip", "install", "numba", f"numpy=={numpy.__version__}"]
+    if sys.prefix == sys.base_prefix and Path(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED").exists():
+        command += ["--user", "--break-system-packages"]
+    return shlex.join(command)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

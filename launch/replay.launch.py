@@ -1,0 +1,55 @@
+"""Play a bag or a folder into the loop-closure node, losing no frame, and stop at its end."""
+
+from pathlib import Path
+
+from launch.actions import (
+    DeclareLaunchArgument,
+    ExecuteProcess,
+    IncludeLaunchDescription,
+    OpaqueFunction,
+    RegisterEventHandler,
+    Shutdown,
+)
+from launch.event_handlers import OnProcessExit
+from launch.events.process import ProcessExited
+from launch.launch_description_sources import PythonLaunchDescriptionSource
+from launch_ros.substitutions import ExecutableInPackage
+
+from launch import Action, LaunchContext, LaunchDescription
+
+NODE_LAUNCH = Path(__file__).parent / "loop_closure.launch.py"
+
+
+def start_player(context: LaunchContext) -> list[Action]:
+    arguments = context.launch_configurations
+    command = [
+        ExecutableInPackage("dbow-loop", "dbow_loop"),
+        "play",
+        str(Path(arguments["bag"]).expanduser()),
+    ]
+    command += ["--node", arguments["dbow_loop_node"], "--to", arguments["image"]]
+    command += [f"--{name}={arguments[name]}" for name in ("topic", "rate") if arguments[name]]
+    return [ExecuteProcess(cmd=command, name="play", output="screen")]
+
+
+def stop(event: ProcessExited, context: LaunchContext) -> Action | None:
+    if context.is_shutdown:
+        return None
+    if event.returncode:  # only an exception makes `ros2 launch` exit with an error
+        raise RuntimeError(f"{event.process_name} failed; its message is above")
+    return Shutdown(reason="the replay has ended")
+
+
+def generate_launch_description() -> LaunchDescription:
+    return LaunchDescription(
+        [
+            DeclareLaunchArgument("bag", description="A bag, or anything else that `dbow-loop play` reads."),
+            DeclareLaunchArgument(
+                "topic", default_value="", description="Its image topic, if it has several."
+            ),
+            DeclareLaunchArgument("rate", default_value="", description="Frames a second, to restamp them."),
+            RegisterEventHandler(OnProcessExit(on_exit=stop)),
+            IncludeLaunchDescription(PythonLaunchDescriptionSource(str(NODE_LAUNCH))),
+            OpaqueFunction(function=start_player),
+        ]
+    )
