@@ -1,5 +1,6 @@
 """Versioned files of plain named arrays: NumPy's .npz, with no pickle."""
 
+import math
 import os
 import uuid
 import zipfile
@@ -41,21 +42,50 @@ def write_arrays(path: str | Path, kind: str, version: int, arrays: Mapping[str,
                 np.lib.format.write_array(member, np.asarray(array, order="C"), allow_pickle=False)
 
 
+@contextmanager
+def reading(path: str | Path, kind: str) -> Iterator[BinaryIO]:
+    """Open a file. An InputError raised meanwhile gives the reason only, and gains the file's name here."""
+    try:
+        if not Path(path).is_file():  # opening a pipe would wait for ever
+            raise InputError("it is not a file" if Path(path).exists() else "there is no such file")
+        with Path(path).open("rb") as file:
+            yield file
+    except (InputError, OSError) as error:
+        raise InputError(f"cannot read the {kind} {path}: {getattr(error, 'strerror', error)}") from error
+
+
 def read_arrays(path: str | Path, kind: str, version: int, layout: Layout) -> dict[str, np.ndarray]:
     """Read the arrays that `layout` names, or raise an InputError that says what is wrong with the file."""
+    with reading(path, kind) as file:
+        return parse_arrays(file, kind, version, layout)
+
+
+def parse_arrays(file: BinaryIO, kind: str, version: int, layout: Layout) -> dict[str, np.ndarray]:
+    """As `read_arrays`, for a file opened by `reading`."""
+    file_size = os.fstat(file.fileno()).st_size
     try:
-        with np.load(path, allow_pickle=False) as archive:
-            found_kind, found_version = str(archive["kind"]), int(archive["version"])
-            arrays = {name: archive[name] for name in layout if name in archive}
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is damaged or is not a {kind} file") from error
-    if found_kind != kind:
-        raise InputError(f"{path} is not a {kind} file")
-    if found_version != version:
-        raise InputError(f"{path} has format version {found_version}, but this release reads {version}")
+        with zipfile.ZipFile(file) as archive:
+            names = {"kind", "version", *layout} & {name.removesuffix(".npy") for name in archive.namelist()}
+            arrays = {name: _read_member(archive, f"{name}.npy", file_size) for name in names}
+    except Exception as error:  # zipfile and NumPy raise a dozen unrelated types for damaged bytes
+        raise InputError(f"it is damaged, cut short or not a {kind} file") from error
+    if str(arrays.get("kind")) != kind:
+        raise InputError(f"it is not a {kind} file")
+    if str(arrays.get("version")) != str(version):
+        raise InputError(f"it is not of format version {version}, which this release reads")
     for name, (dtype, dimensions) in layout.items():
         if name not in arrays or arrays[name].dtype != dtype or arrays[name].ndim != dimensions:
-            raise InputError(f"{path} is damaged: its array {name} is missing or of the wrong type")
-    return arrays
+            raise InputError(f"its array {name} is missing or of the wrong type")
+    return {name: arrays[name] for name in layout}
+
+
+def _read_member(archive: zipfile.ZipFile, name: str, file_size: int) -> np.ndarray:
+    with archive.open(name) as member:
+        np.lib.format.read_magic(member)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        size = math.prod(shape) * dtype.itemsize
+        # Before allocating. Reading to the member's very end also makes zipfile check its sum.
+        if size > file_size or member.tell() + size != archive.getinfo(name).file_size or not dtype.itemsize:
+            raise ValueError("the array's header does not fit its data")
+        member.seek(0)
+        return np.asarray(np.lib.format.read_array(member, allow_pickle=False), order="C")

@@ -1,6 +1,7 @@
 """The keyframes most like a query, found through an inverted index."""
 
 from collections.abc import Iterable
+from numbers import Integral
 
 import numpy as np
 from numba import njit
@@ -11,6 +12,8 @@ from dbow_loop.errors import InputError
 from dbow_loop.vocabulary.bow_vector import BowVector
 from dbow_loop.vocabulary.scoring import Scoring, Weighting, norm, overlap, scores_from_overlaps
 from dbow_loop.vocabulary.vocabulary import Vocabulary
+
+_MIN_PRIOR, _MAX_PRIOR = 0.01, 1e6  # what the fixed-point sums have room for
 
 
 class KeyframeDatabase:
@@ -28,6 +31,10 @@ class KeyframeDatabase:
         weighting: Weighting | None = None,
         scoring: Scoring | None = None,
     ) -> None:
+        if not _MIN_PRIOR <= prior_strength <= _MAX_PRIOR:
+            raise InputError(
+                f"prior_strength must be from {_MIN_PRIOR} to {_MAX_PRIOR:.0f}, not {prior_strength}"
+            )
         self._vocabulary = vocabulary.with_types(weighting, scoring)
         self._index = InvertedIndex(len(vocabulary))
         self._weights = (
@@ -47,6 +54,8 @@ class KeyframeDatabase:
         return key in self._slots
 
     def add(self, key: int, bow: BowVector) -> None:
+        if not isinstance(key, Integral) or not -(1 << 63) <= int(key) < 1 << 63:
+            raise InputError(f"a keyframe's key must be a whole number of 64 bits, not {key!r}")
         if key in self._slots:
             raise InputError(f"keyframe {key} is in the database already")
         if len(self) == MAX_SLOTS:
@@ -71,10 +80,13 @@ class KeyframeDatabase:
 
     def idf(self, words: np.ndarray) -> np.ndarray:
         """The weight that each word has now."""
+        words = self._vocabulary.checked_words(words)
         return np.where(self._vocabulary.weights.take(words) > 0, self._weights.of(words), 0.0)
 
     def query(self, bow: BowVector, count: int, exclude: Iterable[int] = ()) -> list[tuple[int, float]]:
         """Up to `count` (key, score) of keyframes that share a word with `bow`: best first, ties by key."""
+        if not isinstance(count, Integral) or count < 0:
+            raise InputError(f"count must be a whole number from 0, not {count!r}")
         words, counts = self._entries(bow)
         scoring = self._vocabulary.scoring
         weights = self._weights.of(words)
@@ -96,10 +108,17 @@ class KeyframeDatabase:
         return list(zip(self._keys[slots].tolist(), scores.tolist(), strict=True))
 
     def _entries(self, bow: BowVector) -> tuple[np.ndarray, np.ndarray]:
-        if len(bow.words) and bow.words[-1] >= len(self._vocabulary):
-            raise InputError("the bag of words is from another vocabulary")
+        if not isinstance(bow, BowVector):
+            raise InputError(f"a BowVector is needed, not {type(bow).__name__}")
+        words = self._vocabulary.checked_words(bow.words)
+        if (
+            (words[1:] <= words[:-1]).any()
+            or bow.counts.shape != words.shape
+            or bow.counts.min(initial=1) < 1
+        ):
+            raise InputError("a BowVector needs sorted, distinct words with a positive count each")
         most = MAX_COUNT if self._vocabulary.weighting.counts_repeats else 1
-        return bow.words.copy(), np.minimum(bow.counts, np.int32(most))
+        return words, np.minimum(bow.counts, most).astype(np.int32)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -6,8 +6,8 @@ import numpy as np
 from numba import njit
 
 from dbow_loop.errors import InputError
-from dbow_loop.vocabulary.descriptors import LANES, as_lanes, distance, nearest
-from dbow_loop.vocabulary.tree import Tree
+from dbow_loop.vocabulary.descriptors import LANES, MAX_BRANCHING, as_lanes, distance, nearest
+from dbow_loop.vocabulary.tree import MAX_DEPTH, Tree
 from dbow_loop.vocabulary.vocabulary import Vocabulary
 
 _MAX_ROUNDS = 30
@@ -22,12 +22,18 @@ def train_vocabulary(
     progress: Callable[[], object] | None = None,
 ) -> Vocabulary:
     """Train up to branching ** depth words on one N x 32 array per image. `progress()` follows each level."""
+    if not 2 <= branching <= MAX_BRANCHING:
+        raise InputError(f"the branching must be from 2 to {MAX_BRANCHING}, not {branching}")
+    if not 1 <= depth <= MAX_DEPTH:
+        raise InputError(f"the depth must be from 1 to {MAX_DEPTH}, not {depth}")
+    if not 0 <= seed < 1 << 32:
+        raise InputError(f"the seed must be from 0 to {(1 << 32) - 1}, not {seed}")
     images = [as_lanes(descriptors) for descriptors in descriptor_sets]
     if not any(map(len, images)):
         raise InputError("there are no descriptors to train on")
     tree = _grow_tree(np.concatenate(images), branching, depth, np.random.RandomState(seed), progress)
 
-    images_with_word = np.zeros(tree.node_words.max() + 1)
+    images_with_word = np.zeros(tree.word_count)
     for lanes in images:
         images_with_word[tree.words(lanes)] += 1  # a repeated index adds once
     # One image more than there are, so that a word seen in all of them is not dropped for its weight of 0.

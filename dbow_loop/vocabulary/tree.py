@@ -4,7 +4,11 @@ import numpy as np
 from numba import njit
 
 from dbow_loop.bits import prefetch
-from dbow_loop.vocabulary.descriptors import LANES, nearest
+from dbow_loop.errors import InputError
+from dbow_loop.vocabulary.descriptors import LANES, MAX_BRANCHING, nearest
+
+MAX_NODES = 1 << 25  # also the limit on word ids, which FBoW leaves sparse
+MAX_DEPTH = 100
 
 _LOOK_AHEAD = 8  # descriptors whose children are on their way from memory
 _LANES_PER_CACHE_LINE = 8
@@ -19,12 +23,34 @@ class Tree:
     """
 
     def __init__(self, centres: np.ndarray, first_child: np.ndarray, node_words: np.ndarray) -> None:
+        """Check everything that the kernels rely on."""
+        if not 1 < len(centres) <= MAX_NODES:
+            raise InputError(f"a tree must have from 2 to {MAX_NODES} nodes, not {len(centres)}")
+        if len(first_child) != len(centres) + 1 or len(node_words) != len(centres):
+            raise InputError("the tree's arrays differ in length")
+        if (
+            first_child[0] != 1
+            or first_child[-1] != len(centres)
+            or (first_child[1:] < first_child[:-1]).any()
+        ):
+            raise InputError("the tree's nodes are not in order")
+        child_counts = np.diff(first_child)
+        if ((child_counts == 0) != (node_words >= 0)).any():
+            raise InputError("the tree is cut short or damaged: its words are not exactly its leaves")
         self.centres = centres
         self.first_child = first_child
         self.node_words = node_words
+        self.branching = int(child_counts.max())
+        self.word_count = int(node_words.max()) + 1
+        if self.branching > MAX_BRANCHING:
+            raise InputError(f"a node has {self.branching} children; the limit is {MAX_BRANCHING}")
+        if self.word_count > MAX_NODES:
+            raise InputError(f"word id {self.word_count - 1} is over the limit of {MAX_NODES - 1}")
         self.level_starts = [0, 1]
         while self.level_starts[-1] < len(centres):
             self.level_starts.append(int(first_child[self.level_starts[-1]]))
+            if self.depth > MAX_DEPTH:
+                raise InputError(f"the tree has a cycle, or more levels than the limit of {MAX_DEPTH}")
 
     @property
     def depth(self) -> int:
@@ -35,6 +61,10 @@ class Tree:
         found = np.zeros(len(lanes), np.int32)
         _descend(lanes, self.centres, self.first_child, self.node_words, self.depth, found)
         return found
+
+    def parents(self) -> np.ndarray:
+        """Each node's parent; the root's is itself."""
+        return np.concatenate([[0], np.arange(len(self.centres)).repeat(np.diff(self.first_child))])
 
     def ancestors(self, level: int) -> np.ndarray:
         """For each node, its ancestor at `level`, or itself if it lies no deeper."""

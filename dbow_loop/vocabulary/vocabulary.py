@@ -2,27 +2,24 @@
 
 import hashlib
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
 
-from dbow_loop.array_file import read_arrays, write_arrays
+from dbow_loop.array_file import reading
 from dbow_loop.errors import InputError
 from dbow_loop.vocabulary.bow_vector import BowVector, DirectIndex, group
 from dbow_loop.vocabulary.descriptors import as_lanes
+from dbow_loop.vocabulary.formats import native, orbslam
+from dbow_loop.vocabulary.formats.contents import Contents, numbered_types
+from dbow_loop.vocabulary.formats.reading import read_vocabulary
 from dbow_loop.vocabulary.scoring import Scoring, Weighting, norm, scores_from_overlaps, total_overlap
 from dbow_loop.vocabulary.tree import Tree
 
 DEFAULT_PATH = Path(__file__).parents[1] / "vocab" / "orb.npz"
 _MIN_DIRECT_INDEX_NODES = 8
-_LAYOUT = {
-    "centres": (np.uint8, 2),
-    "first_child": (np.int32, 1),
-    "node_words": (np.int32, 1),
-    "weights": (np.float64, 1),
-    "weighting": (np.int32, 0),
-    "scoring": (np.int32, 0),
-}
+_MIN_WEIGHT, _MAX_WEIGHT = 1e-30, 1e30  # so that no score overflows or vanishes
 
 
 class Vocabulary:
@@ -35,21 +32,28 @@ class Vocabulary:
         weighting: Weighting = Weighting.TF_IDF,
         scoring: Scoring = Scoring.L1,
     ) -> None:
+        if len(weights) != tree.word_count:
+            raise InputError(f"there are {len(weights)} weights for {tree.word_count} words")
+        if not (weights.max() <= _MAX_WEIGHT and ((weights == 0) | (weights >= _MIN_WEIGHT)).all()):
+            raise InputError("a word's weight is negative, out of range or not a number")
+        if not weights.any():
+            raise InputError("every word has the weight 0")
         self.tree = tree
         self.weights = weights
-        self.weighting = weighting
-        self.scoring = scoring
+        self.weighting, self.scoring = numbered_types(weighting, scoring)
+        self.file_format: str | None = None  # of the file that it was loaded from
         self._word_nodes: dict[int, np.ndarray] = {}
         wide_levels = np.flatnonzero(np.diff(tree.level_starts) >= _MIN_DIRECT_INDEX_NODES)
         self.default_level = int(wide_levels[0]) if len(wide_levels) else tree.depth
 
     @classmethod
     def load(cls, path: str | Path) -> "Vocabulary":
-        arrays = read_arrays(path, "vocabulary", 1, _LAYOUT)
-        tree = Tree(as_lanes(arrays["centres"]), arrays["first_child"], arrays["node_words"])
-        return cls(
-            tree, arrays["weights"], Weighting(int(arrays["weighting"])), Scoring(int(arrays["scoring"]))
-        )
+        """Read a file of ours, ORB-SLAM, DBoW2, DBoW3 or FBoW. The content tells which."""
+        with reading(path, "vocabulary") as file:
+            file_format, contents = read_vocabulary(file)
+            vocabulary = cls(*contents)
+        vocabulary.file_format = file_format
+        return vocabulary
 
     @classmethod
     def default(cls) -> "Vocabulary":
@@ -57,15 +61,9 @@ class Vocabulary:
         return cls.load(DEFAULT_PATH)
 
     def save(self, path: str | Path) -> None:
-        arrays = {
-            "centres": self.tree.centres.view(np.uint8),
-            "first_child": self.tree.first_child,
-            "node_words": self.tree.node_words,
-            "weights": self.weights,
-            "weighting": np.int32(self.weighting),
-            "scoring": np.int32(self.scoring),
-        }
-        write_arrays(path, "vocabulary", 1, arrays)
+        """Write ORB-SLAM's text if the name ends in .txt, and our own format otherwise."""
+        write = orbslam.write_text if Path(path).suffix.lower() == ".txt" else native.write
+        write(path, Contents(self.tree, self.weights, self.weighting, self.scoring))
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -81,7 +79,7 @@ class Vocabulary:
     def with_types(self, weighting: Weighting | None = None, scoring: Scoring | None = None) -> "Vocabulary":
         """The same tree with another weighting or score. Changing to TF or binary makes every weight 1."""
         weighting = self.weighting if weighting is None else weighting
-        keeps_weights = weighting is self.weighting or weighting.uses_idf
+        keeps_weights = weighting == self.weighting or weighting in (Weighting.TF_IDF, Weighting.IDF)
         weights = self.weights if keeps_weights else np.ones(len(self))
         return Vocabulary(self.tree, weights, weighting, self.scoring if scoring is None else scoring)
 
@@ -95,12 +93,16 @@ class Vocabulary:
 
     def from_words(self, word_ids: np.ndarray, level: int | None = None) -> BowVector:
         """What `transform` gives for descriptors whose words are known."""
+        return self._bag(self.checked_words(word_ids), level)
+
+    def checked_words(self, word_ids: np.ndarray) -> np.ndarray:
+        """A copy of `word_ids` as int32, or an InputError if they are not words of this vocabulary."""
         ids = np.asarray(word_ids)
         if ids.ndim != 1 or (
             len(ids) and (ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= len(self))
         ):
             raise InputError(f"word ids must be a row of whole numbers from 0 to {len(self) - 1}")
-        return self._bag(ids.astype(np.int32), level)
+        return ids.astype(np.int32)
 
     def score(self, a: BowVector, b: BowVector) -> float:
         """The similarity of two vectors; for KL, their divergence."""
@@ -121,6 +123,9 @@ class Vocabulary:
         return BowVector(words, counts, values, feature_words, direct_index)
 
     def _nodes_of_words(self, level: int) -> np.ndarray:
+        if not isinstance(level, Integral) or level < 0:
+            raise InputError(f"the level must be a whole number from 0, not {level!r}")
+        level = min(level, self.tree.depth)
         if level not in self._word_nodes:
             leaves = self.tree.node_words >= 0
             nodes = np.zeros(len(self), np.int32)
