@@ -56,6 +56,7 @@ class Config:
     vocabulary: str = _parameter("", "Vocabulary file; empty for the one that ships.")
     mask: str = _parameter("", "Image whose black pixels are ignored; scaled to each frame.")
     features: int = _parameter(1000, "ORB features per keyframe.", (100, 10000))
+    working_pixels: int = _parameter(307200, "Larger images are reduced to this area.", (76800, 8294400))
 
     # Judge
     min_age: float = _parameter(

@@ -1,0 +1,140 @@
+"""The Fisher vector of Klein, Lev, Sadeh and Wolf (2015), for sets of real-valued vectors."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from dbow_loop.array_file import Layout
+from dbow_loop.encoders.contract import checked_set, sample_vectors, unit
+from dbow_loop.errors import InputError
+
+PARTS = ("weights", "means", "deviations")
+_MAX_PCA_SETS = 4000
+
+
+@dataclass(frozen=True, eq=False)
+class FisherEncoder:
+    """ICA, a diagonal Gaussian mixture, the gradients of its log-likelihood, then PCA. All plain arrays."""
+
+    centre: np.ndarray  # of the input vectors
+    unmixing: np.ndarray  # input dimensions × independent components
+    weights: np.ndarray  # of the Gaussians
+    means: np.ndarray  # Gaussians × components
+    deviations: np.ndarray
+    parts: np.ndarray  # for each of PARTS, whether its gradient is used
+    regions: np.ndarray  # regions × vectors of a set, each one's share; no rows for sets of any size
+    pca_centre: np.ndarray  # both empty without PCA
+    pca: np.ndarray  # output dimensions × gradient dimensions
+
+    LAYOUT: ClassVar[Layout] = {
+        **dict.fromkeys(("centre", "weights", "parts", "pca_centre"), (np.float32, 1)),
+        **dict.fromkeys(("unmixing", "means", "deviations", "regions", "pca"), (np.float32, 2)),
+    }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "FisherEncoder":
+        """Rebuild an encoder from stored arrays of LAYOUT's dimensions, or say that they do not fit."""
+        encoder = cls(**{name: arrays[name].astype(np.float32) for name in cls.LAYOUT})
+        gaussians, components = encoder.means.shape
+        if not (
+            all(np.isfinite(array).all() for array in vars(encoder).values())
+            and encoder.unmixing.shape == (len(encoder.centre), components)
+            and (encoder.weights.shape, encoder.deviations.shape) == ((gaussians,), encoder.means.shape)
+            and gaussians and components and min(encoder.weights.min(), encoder.deviations.min()) > 0
+            and len(encoder.parts) == len(PARTS) and encoder.parts.any()
+        ):
+            raise InputError("the Fisher encoder's arrays do not fit together")
+        length = max(len(encoder.regions), 1) * gaussians * np.dot(encoder.parts != 0, [1, components, components])
+        if encoder.pca.size and not encoder.pca.shape[1] == len(encoder.pca_centre) == length:
+            raise InputError("the Fisher encoder's PCA does not fit its gradients")
+        return encoder
+
+    @classmethod
+    def fit(
+        cls,
+        sets: Sequence[np.ndarray],
+        gaussians: int = 32,
+        components: int | None = None,
+        parts: Sequence[str] = ("means", "deviations"),
+        regions: np.ndarray | None = None,
+        dimensions: int | None = None,
+        seed: int = 0,
+    ) -> "FisherEncoder":
+        """Fit one mixture to the whole corpus. `components` defaults to all, `dimensions` to no PCA."""
+        from sklearn.decomposition import PCA, FastICA
+        from sklearn.mixture import GaussianMixture
+
+        if not parts or set(parts) - set(PARTS):
+            raise InputError(f"the parts of a Fisher vector are {', '.join(PARTS)}; got {list(parts)}")
+        vectors = sample_vectors(sets, gaussians, seed)
+        centre = vectors.mean(axis=0)
+        # Whitened here, because FastICA's own whitening differs between scikit-learn's versions.
+        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(vectors.T)))
+        kept = np.flatnonzero(variances > 1e-9 * variances[-1])[::-1][:components]
+        whitening = axes[:, kept] / np.sqrt(variances[kept])
+        ica = FastICA(whiten=False, random_state=seed, max_iter=1000, tol=1e-3).fit((vectors - centre) @ whitening)
+        unmixing = whitening @ ica.components_.T
+        mixture = GaussianMixture(gaussians, covariance_type="diag", reg_covar=1e-2, tol=1e-2, random_state=seed)
+        mixture.fit((vectors - centre) @ unmixing)
+        arrays = (
+            *(centre, unmixing, mixture.weights_, mixture.means_, np.sqrt(mixture.covariances_)),
+            *([part in parts for part in PARTS], np.empty((0, 0)) if regions is None else regions),
+            *([], np.empty((0, 0))),
+        )
+        encoder = cls(*(np.array(array, np.float32) for array in arrays))
+        if dimensions is None:
+            return encoder
+        chosen = np.random.default_rng(seed).permutation(len(sets))[:_MAX_PCA_SETS]
+        encoded = np.array([encoder.encode(sets[i]) for i in chosen])
+        pca = PCA(min(dimensions, *encoded.shape), random_state=seed).fit(encoded)
+        # Whitened, so that the few ways in which all sets differ most do not decide their likeness.
+        scales = np.sqrt(pca.explained_variance_[0] / (pca.explained_variance_ + 1e-3 * pca.explained_variance_[0]))
+        axes = np.ascontiguousarray(pca.components_ * scales[:, None], np.float32)
+        return replace(encoder, pca_centre=pca.mean_, pca=axes)
+
+    def encode(self, vectors: np.ndarray) -> np.ndarray:
+        """Turn a set, one vector a row, into one float32 vector of unit length."""
+        return self.encode_components(self.components(vectors))
+
+    def components(self, vectors: np.ndarray) -> np.ndarray:
+        """The independent components of each vector: over the corpus, white and centred."""
+        return (checked_set(vectors, len(self.centre)) - self.centre) @ self.unmixing
+
+    def encode_components(self, components: np.ndarray) -> np.ndarray:
+        """`encode`, for a caller who has the components already."""
+        gradients = self.gradients(components)
+        encoded = unit(unit(np.copysign(np.sqrt(np.abs(gradients)), gradients)).ravel())
+        return unit(self.pca @ (encoded - self.pca_centre)) if self.pca.size else encoded
+
+    def gradients(self, components: np.ndarray) -> np.ndarray:
+        """The mean log-likelihood's gradient over the root of the Fisher information, a row per region."""
+        regions = self.regions if self.regions.size else np.ones((1, len(components)), np.float32)
+        if regions.shape[1] != len(components):
+            raise InputError(f"the regions are for sets of {regions.shape[1]} vectors, not {len(components)}")
+        powers = np.hstack([np.ones_like(components[:, :1]), components, components * components])
+        posteriors = self._log_densities @ powers.T
+        posteriors -= posteriors.max(axis=0)
+        np.exp(np.maximum(posteriors, -40, out=posteriors), out=posteriors)  # denormals are slow
+        posteriors /= posteriors.sum(axis=0)
+        shares = regions / np.maximum(regions.sum(axis=1, keepdims=True), 1)
+        moments = (shares[:, None, :] * posteriors) @ powers
+        width = components.shape[1]
+        mass, first, second = moments[..., :1], moments[..., 1 : 1 + width], moments[..., 1 + width :]
+        weights, offsets = self.weights[:, None], first - mass * self.means
+        by_part = (
+            mass - weights * mass.sum(axis=1, keepdims=True),  # for weights as a softmax
+            offsets / self.deviations,
+            ((second - self.means * (first + offsets)) / self.deviations**2 - mass) * 0.5**0.5,
+        )
+        used = [part / np.sqrt(weights) for part, on in zip(by_part, self.parts, strict=True) if on]
+        return np.hstack([part.reshape(len(regions), -1) for part in used])
+
+    @cached_property
+    def _log_densities(self) -> np.ndarray:
+        """Each weighted Gaussian's log-density, as coefficients of (1, x, x²)."""
+        precisions = self.deviations**-2
+        constant = np.log(self.weights) - (np.log(self.deviations) + self.means**2 * precisions / 2).sum(axis=1)
+        return np.hstack([constant[:, None], self.means * precisions, -precisions / 2])

@@ -1,0 +1,117 @@
+"""OpenCV's ORB, spread over the image.
+
+`ORB.detect` keeps the strongest corners wherever they are, so one bush or poster can take them all.
+Here OpenCV's FAST proposes corners on each level, the cells of a grid take turns to choose, and
+OpenCV's ORB describes the chosen ones.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numba import njit
+
+LEVELS = 8
+SCALE = 1.2
+_RADIUS = 15  # of ORB's patch
+_BORDER = _RADIUS + 1
+_FEATURES_PER_CELL = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Keypoints and their descriptors, row for row."""
+
+    pixels: np.ndarray  # N × 2 float32
+    angles: np.ndarray  # N float32, in degrees
+    octaves: np.ndarray  # N uint8: the pyramid level
+    descriptors: np.ndarray  # N × 32 uint8
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    def __getitem__(self, rows: np.ndarray) -> "Features":
+        return Features(self.pixels[rows], self.angles[rows], self.octaves[rows], self.descriptors[rows])
+
+
+def extract_orb(grey: np.ndarray, count: int, mask: np.ndarray | None, size: tuple[int, int]) -> Features:
+    """Find up to `count` features where `mask` is not 0, with pixels as in an image of `size`."""
+    pyramid = [grey]
+    while len(pyramid) < LEVELS and min(pyramid[-1].shape) > 3 * _BORDER:
+        pyramid.append(cv2.resize(pyramid[-1], None, fx=1 / SCALE, fy=1 / SCALE))
+    orb = cv2.ORB.create(nlevels=1, edgeThreshold=0)
+    shares = SCALE ** -np.arange(len(pyramid))
+    parts = [(np.empty((0, 2), np.float32), np.empty(0, np.float32), np.empty(0, np.uint8), np.empty((0, 32), np.uint8))]
+    # Coarse levels first: what they cannot use goes to the finer ones, which have corners to spare.
+    for octave, level in reversed(list(enumerate(pyramid))):
+        wanted = round(count * shares[octave] / shares[: octave + 1].sum())
+        corners = _spread_corners(level, wanted, mask)
+        if not len(corners):
+            continue
+        count -= len(corners)
+        angles = _orientations(level, corners)
+        keypoints = [cv2.KeyPoint(x, y, 31, a) for (x, y), a in zip(corners.tolist(), angles.tolist(), strict=True)]
+        pixels = (corners + 0.5) * (SCALE**octave * np.divide(size, grey.shape[::-1])) - 0.5
+        octaves = np.full(len(corners), octave, np.uint8)
+        parts.append((pixels.astype(np.float32), angles, octaves, orb.compute(level, keypoints)[1]))
+    return Features(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+def _spread_corners(level: np.ndarray, wanted: int, mask: np.ndarray | None) -> np.ndarray:
+    margin = _BORDER - 3  # FAST leaves three pixels itself
+    inner = level[margin:-margin, margin:-margin]
+    if mask is not None:
+        mask = cv2.resize(mask, level.shape[::-1], interpolation=cv2.INTER_NEAREST)[margin:-margin, margin:-margin]
+    found = cv2.FastFeatureDetector.create(_fast_threshold(level)).detect(inner, mask)
+    if not found or not wanted:
+        return np.empty((0, 2), np.int32)
+    corners = np.asarray(cv2.KeyPoint.convert(found), np.int32)
+    strengths = np.array([corner.response for corner in found], np.float32)
+    cell = int(np.sqrt(inner.size * _FEATURES_PER_CELL / wanted)) + 1
+    order = np.argsort(-strengths, kind="stable")
+    cells = (corners[order] // cell) @ np.array([1, inner.shape[1] // cell + 1])
+    return corners[order[np.argsort(_turns(cells), kind="stable")[:wanted]]] + margin
+
+
+@njit(cache=True, nogil=True)
+def _fast_threshold(level: np.ndarray) -> int:
+    """Follow the typical contrast: dim or blurred images keep their corners, and busy ones stay quick."""
+    total = samples = 0
+    for y in range(0, level.shape[0] - 3, 5):
+        for x in range(0, level.shape[1] - 3, 5):
+            total += min(abs(np.int64(level[y, x]) - np.int64(level[y + 3, x + 3])), 40)
+            samples += 1
+    return max(3, round(1.6 * total / samples))
+
+
+@njit(cache=True, nogil=True)
+def _turns(cells: np.ndarray) -> np.ndarray:
+    """How many earlier corners lie in each corner's cell."""
+    taken = np.zeros(cells.max() + 1, np.int16)
+    turns = np.empty(len(cells), np.int16)
+    for i, cell in enumerate(cells):
+        turns[i] = taken[cell]
+        taken[cell] = min(taken[cell] + 1, 30000)
+    return turns
+
+
+@njit(cache=True, nogil=True)
+def _orientations(level: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """ORB's intensity-centroid angle, which OpenCV computes only for corners that it chose itself."""
+    side = 2 * _RADIUS + 2  # one spare column, of weight 0, makes a row whole vectors
+    across, down = np.zeros((side, side), np.int16), np.zeros((side, side), np.int16)
+    for y in range(-_RADIUS, _RADIUS + 1):
+        for x in range(-_RADIUS, _RADIUS + 1):
+            if x * x + y * y <= _RADIUS * (_RADIUS + 1):
+                across[y + _RADIUS, x + _RADIUS], down[y + _RADIUS, x + _RADIUS] = x, y
+    angles = np.empty(len(corners), np.float32)
+    for i in range(len(corners)):
+        left, top = np.uint64(corners[i, 0] - _RADIUS), np.uint64(corners[i, 1] - _RADIUS)
+        moment_x = moment_y = np.int32(0)
+        for y in range(side - 1):
+            for x in range(side):
+                value = np.int32(level[top + np.uint64(y), left + np.uint64(x)])
+                moment_x = np.int32(moment_x + value * across[y, x])
+                moment_y = np.int32(moment_y + value * down[y, x])
+        angles[i] = np.degrees(np.arctan2(moment_y, moment_x)) % 360
+    return angles

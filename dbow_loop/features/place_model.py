@@ -1,0 +1,78 @@
+"""The second channel: a thumbnail's dense patches, and their Fisher vector."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dbow_loop.array_file import read_arrays, write_arrays
+from dbow_loop.encoders.fisher import FisherEncoder
+from dbow_loop.errors import InputError
+from dbow_loop.features.dense import GRID, LENGTH, dense_gradients, grid_regions
+
+DEFAULT_PATH = Path(__file__).parents[1] / "vocab" / "place.npz"
+COMPONENTS = 32
+DIMENSIONS = 256
+_GAUSSIANS = 32
+_KIND, _VERSION = "place model", 1
+
+
+class PlaceModel:
+    """Describes what a place looks like, in a way that survives a change of light."""
+
+    def __init__(self, encoder: FisherEncoder) -> None:
+        self.encoder = encoder
+
+    @classmethod
+    def fit(cls, thumbnails: Sequence[np.ndarray], seed: int = 0) -> "PlaceModel":
+        if len(thumbnails) <= DIMENSIONS:
+            raise InputError(f"a place model needs more than {DIMENSIONS} images, not {len(thumbnails)}")
+        regions = grid_regions(rows=3, columns=2)
+        return cls(FisherEncoder.fit(_Patches(thumbnails), _GAUSSIANS, COMPONENTS, ["means"], regions, DIMENSIONS, seed))
+
+    @classmethod
+    def load(cls, path: str | Path = DEFAULT_PATH) -> "PlaceModel":
+        arrays = read_arrays(path, _KIND, _VERSION, {**FisherEncoder.LAYOUT, "pca": (np.float16, 2)})
+        try:
+            encoder = FisherEncoder.from_arrays(arrays)
+            if encoder.unmixing.shape != (LENGTH, COMPONENTS) or encoder.regions.shape[1] != GRID * GRID:
+                raise InputError("it is not for dense gradients")
+            if not len(encoder.pca):
+                raise InputError("it has no PCA")
+        except InputError as error:
+            raise InputError(f"{path} is damaged: {error}") from error
+        return cls(encoder)
+
+    def save(self, path: str | Path) -> None:
+        write_arrays(path, _KIND, _VERSION, asdict(self.encoder) | {"pca": self.encoder.pca.astype(np.float16)})
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash that is equal for models that give the same vectors."""
+        return hashlib.sha256(b"".join(array.tobytes() for array in vars(self.encoder).values())).hexdigest()
+
+    def patches(self, thumbnail: np.ndarray) -> np.ndarray:
+        """The independent components of each patch: GRID² × COMPONENTS."""
+        return self.encoder.components(dense_gradients(thumbnail))
+
+    def vector(self, patches: np.ndarray) -> np.ndarray:
+        """The whole view as int8, whose dot products are exact on any machine."""
+        vector = self.encoder.encode_components(patches)
+        return np.rint(vector * (127 / max(np.abs(vector).max(), 1e-12))).astype(np.int8)
+
+
+class _Patches(Sequence[np.ndarray]):
+    """Computed on demand: they take three times a thumbnail's memory."""
+
+    def __init__(self, thumbnails: Sequence[np.ndarray]) -> None:
+        self._thumbnails = thumbnails
+
+    def __len__(self) -> int:
+        return len(self._thumbnails)
+
+    def __getitem__(self, index: Any) -> Any:
+        return dense_gradients(self._thumbnails[index])
