@@ -113,17 +113,10 @@ def decode_compressed(data: Buffer) -> np.ndarray:
     if not content:
         raise FrameError("the image has no data")
     if content.startswith(b"\xff\xd8"):
-        _check_jpeg(content)
-    elif content.startswith(b"\x89PNG"):
+        return _decode_jpeg(content)
+    if content.startswith(b"\x89PNG"):
         _check_png(content)
-    try:
-        # In colour, because a decoder's own grey differs from that of the same picture sent raw.
-        array = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
-    except cv2.error:
-        array = None
-    if array is None:
-        raise FrameError("the data is damaged, or not an image")
-    return to_grey(array)
+    return _decode(content)
 
 
 def read_image(path: str | Path) -> np.ndarray:
@@ -175,20 +168,43 @@ def _is_another_pixel_size(step: int, width: int, row: int) -> bool:
     return step != row and step % width == 0 and not aligned
 
 
-def _check_jpeg(content: bytes) -> None:
-    """Refuse an oversized or cut JPEG before decoding: OpenCV would paint the missing part grey."""
+def _decode(content: bytes) -> np.ndarray:
+    try:
+        # In colour, because a decoder's own grey differs from that of the same picture sent raw.
+        array = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+    except cv2.error:
+        array = None
+    if array is None:
+        raise FrameError("the data is damaged, or not an image")
+    return to_grey(array)
+
+
+def _decode_jpeg(content: bytes) -> np.ndarray:
+    """Refuse a cut JPEG, whose missing part OpenCV would paint grey."""
+    end = _jpeg_end(content)
+    if end >= 0:
+        grey = _decode(content)
+        # A USB camera that lost packets still writes the end marker. Such a picture ends in mid-grey and,
+        # unlike one of a grey floor, changes when the decoder is given more data.
+        if (grey[-4:, -4:] != 128).any():
+            return grey
+        if np.array_equal(grey, _decode(content[:end] + bytes(1024) + content[end:])):
+            return grey
+    raise FrameError("the JPEG is cut short")
+
+
+def _jpeg_end(content: bytes) -> int:
+    """Check the declared size, and return the position of the end marker or -1."""
     position = 2
     # Walk the segments, because an embedded thumbnail has a size and an end marker of its own.
     while 0 <= (position := content.find(b"\xff", position)) <= len(content) - 9:
         marker, length, height, width = struct.unpack_from(">xBHxHH", content, position)
         if marker == 0xDA:  # start of scan
-            if content.find(b"\xff\xd9", position) >= 0:
-                return
-            break
+            return content.find(b"\xff\xd9", position)
         if marker in _JPEG_FRAME_MARKERS:
             _check_size(width, height)
         position += 1 if marker in (0x00, 0xFF) else 2 + length
-    raise FrameError("the JPEG is cut short")
+    return -1
 
 
 def _check_png(content: bytes) -> None:

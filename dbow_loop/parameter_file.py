@@ -16,6 +16,7 @@ MAX_FILE_BYTES = 2**20
 
 _SECTION_KEY = "ros__parameters"
 _MAX_DEPTH = 32
+_NAME_PART = re.compile(r"[A-Za-z_][A-Za-z0-9_]*|\*\*?")
 _ROS_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides")
 
 # rcl types a plain scalar with C's strtoll and strtod, not by YAML's rules: 1e3 is a number, 1_000 is text.
@@ -25,6 +26,7 @@ _NUMBERS: dict[str, Any] = {
     r"[-+]?0[0-7]{0,21}": lambda text: int(text, 8),
     r"[-+]?([1-9]\d{0,17}|0[xX][\da-fA-F]{1,15})": lambda text: int(text, 0),
     r"(?i)[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)": float,
+    r"(?i)[-+]?0x[\da-f]{1,15}(\.[\da-f]*)?(p[-+]?\d{1,2})?": float.fromhex,
     r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)": lambda text: float(text.replace(".", "")),
 }
 
@@ -116,7 +118,11 @@ def _sections(content: bytes) -> dict[str, Values]:
                 f"and then {_SECTION_KEY}, with two underscores"
             )
         split = keys.index(_SECTION_KEY, 1)
-        pattern = "/" + "/".join(key.strip("/") for key in keys[:split]).lstrip("/")
+        pattern = "/".join(
+            [*(namespace.removesuffix("/") for namespace in keys[: split - 1]), keys[split - 1]]
+        )
+        if not all(_NAME_PART.fullmatch(part) for part in _parts(pattern)):
+            raise ConfigError(f"line {line}: ROS does not accept {pattern} as a node's name")
         name = ".".join(keys[split + 1 :])
         if value is None:
             raise ConfigError(f'line {line}: {name} has no value; write "" for empty text')
@@ -184,13 +190,16 @@ def _typed(scalar: yaml.ScalarEvent) -> Value | None:
 
 def _addressed_node(sections: dict[str, Values]) -> str:
     """Return the full name that the file's author gave the node."""
-    named = [pattern for pattern in sections if pattern.endswith(f"/{NODE_NAME}")]
+    named = [pattern for pattern in sections if _parts(pattern)[-1] == NODE_NAME]
     wildcards = [
         pattern.rstrip("*") + NODE_NAME
         for pattern, values in sections.items()
         if pattern.endswith("*") and PARAMETERS.keys() & values.keys()
     ]
-    names = {pattern.replace("/**", "").replace("*", "any") for pattern in named + wildcards}
+    names = {
+        "".join(f"/{part}" for part in _parts(pattern) if part != "**").replace("*", "any")
+        for pattern in named + wildcards
+    }
     applying = {name: {pattern for pattern in sections if _matches(pattern, name)} for name in names}
     # Sections for every namespace next to sections for one are a single node's.
     widest = sorted(name for name in names if not any(applying[name] < other for other in applying.values()))
@@ -209,5 +218,9 @@ def _values_for(node: str, sections: dict[str, Values]) -> Values:
 
 def _matches(pattern: str, node: str) -> bool:
     wildcards = {"**": r"(/\w+)*", "*": r"/\w+"}
-    parts = (wildcards.get(part, "/" + re.escape(part)) for part in pattern.split("/")[1:])
+    parts = (wildcards.get(part, "/" + re.escape(part)) for part in _parts(pattern))
     return re.fullmatch("".join(parts), node) is not None
+
+
+def _parts(pattern: str) -> list[str]:
+    return pattern.removeprefix("/").split("/")

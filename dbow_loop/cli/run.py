@@ -23,7 +23,7 @@ def register(subparsers: Any) -> None:
         type=Path,
         required=True,
         metavar="DIR",
-        help="gets loops.csv, candidates.csv and params.yaml",
+        help="gets loops.csv, candidates.csv and the parameters",
     )
     options.add_config_options(parser)
     parser.set_defaults(handler=run)

@@ -3,8 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NoReturn
+
+import yaml
 
 from dbow_loop.errors import FrameError, InputError
 from dbow_loop.replay.bag_file import BagFile
@@ -13,7 +16,7 @@ from dbow_loop.replay.recording import SECOND_NS, CompressedImage, RawImage, Rec
 from dbow_loop.replay.salvage import Topic
 
 _RAW, _COMPRESSED = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
-_BAG_NAME = re.compile(r".*\.(bag|bag\.active|db3|mcap)(\.zstd?)?", re.IGNORECASE)
+_BAG_NAME = re.compile(r"(.*)\.(bag|bag\.active|db3|mcap)(\.zstd?)?", re.IGNORECASE)
 
 
 def bag_files(path: Path) -> list[Path]:
@@ -32,14 +35,19 @@ class Bag(Recording):
 
     def __init__(self, path: Path, files: list[Path], topic: str | None) -> None:
         super().__init__()
+        if find_spec("rosbags") is None:
+            raise InputError("reading a bag needs the Python package rosbags, which is not installed")
+        if len({re.sub(r"\d+", "0", _BAG_NAME.sub(r"\1", file.name)) for file in files}) > 1:
+            raise InputError(f"{path} holds several bags; name one: {', '.join(file.name for file in files)}")
         self._files = [BagFile(file, self.warn) for file in files]
         counts = sum((file.counts for file in self._files), Counter[Topic]())
         if not counts and self.warnings:
             raise InputError(self.warnings[0])
-        self._warn_of_missing_files(files[0].parent if path not in files else None, files)
+        if path not in files and (missing := _missing_files(files[0].with_name("metadata.yaml"), files)):
+            self.warn(f"{path} lacks {', '.join(missing)}; using the other parts")
         self._topic = _image_topic(path, counts, topic)
         self._count = counts[self._topic]
-        self.description = f"bag, {self._topic.name}"
+        self.description = f"bag{f' in {len(files)} parts' if len(files) > 1 else ''}, {self._topic.name}"
         self.compressed = self._topic.type == _COMPRESSED
 
     def __len__(self) -> int:
@@ -73,14 +81,17 @@ class Bag(Recording):
             bool(message.is_bigendian),
         )
 
-    def _warn_of_missing_files(self, folder: Path | None, files: list[Path]) -> None:
-        if folder is None or not (folder / "metadata.yaml").is_file():
-            return
-        text = (folder / "metadata.yaml").read_text(encoding="utf-8", errors="replace")
-        listed = set(re.findall(r"_(\d+)\.(?:db3|mcap)", text))
-        present = set(re.findall(r"_(\d+)\.(?:db3|mcap)", " ".join(file.name for file in files)))
-        if present and listed - present:
-            self.warn(f"{folder} lacks part {', '.join(sorted(listed - present, key=int))} of its split bag")
+
+def _missing_files(metadata: Path, files: list[Path]) -> list[str]:
+    """Return the parts that metadata.yaml lists and the folder lacks. A crash may have left it unusable."""
+    try:
+        listed = yaml.safe_load(metadata.read_bytes())["rosbag2_bagfile_information"]["relative_file_paths"]
+        names = [Path(name).name for name in listed]
+    except (OSError, yaml.YAMLError, LookupError, TypeError):
+        return []
+    if len(names) <= len(files):  # renamed or unpacked since, perhaps, but all there
+        return []
+    return [name for name in names if metadata.with_name(name) not in files]
 
 
 def _image_topic(path: Path, counts: Counter[Topic], wanted: str | None) -> Topic:

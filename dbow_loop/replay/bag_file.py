@@ -1,5 +1,6 @@
 """One file of a bag: its topics and its serialised messages, whatever the container."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -8,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from dbow_loop.errors import FrameError, InputError
+from dbow_loop.errors import FrameError
 from dbow_loop.replay import salvage
 from dbow_loop.replay.salvage import Message, Topic
 
@@ -25,9 +26,7 @@ class BagFile:
     def __init__(self, path: Path, warn: Callable[[str], None]) -> None:
         self._path = path
         self._warn = warn
-        self._is_ros1 = ".bag" in (suffix.lower() for suffix in path.suffixes[-2:]) and not any(
-            suffix in (".db3", ".mcap") for suffix in path.suffixes
-        )
+        self._is_ros1 = re.search(r"\.bag(\.active)?(\.zstd?)?$", path.name, re.IGNORECASE) is not None
         self._indexed = False
         self.counts = Counter[Topic]()
         with self._unpacked() as plain:
@@ -81,16 +80,16 @@ class BagFile:
         return rosbag1.Reader(plain) if self._is_ros1 else rosbag2.Reader(plain)
 
     def _scan(self, plain: Path) -> Iterator[Message]:
-        def damaged() -> None:
-            self._warn(f"{self._path} is cut short or damaged; using what is readable")
-
         with plain.open("rb") as file:
             start = file.read(16)
         for magic, scan in _SCANNERS.items():
             if start.startswith(magic):
-                return scan(plain, damaged)
+                return scan(plain, self._damaged)
         self._warn(f"{self._path} is {'not a bag' if start else 'empty'}")
         return iter(())
+
+    def _damaged(self) -> None:
+        self._warn(f"{self._path} is cut short or damaged; what is lost is left out")
 
     @contextmanager
     def _unpacked(self) -> Iterator[Path]:
@@ -106,14 +105,12 @@ class BagFile:
                     while block := source.read1(2**20):
                         target.write(block)
                 except (EOFError, zstd.ZstdError):
-                    self._warn(f"{self._path} is cut short or damaged; using what is readable")
+                    self._damaged()
             yield plain
 
 
 @cache
 def _standard_types(ros1: bool) -> Any:
-    try:
-        from rosbags.typesys import Stores, get_typestore
-    except ImportError:
-        raise InputError("reading a bag needs the Python package rosbags") from None
+    from rosbags.typesys import Stores, get_typestore
+
     return get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)

@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
+from dbow_loop.errors import InputError
 from dbow_loop.images import read_image_bytes
 from dbow_loop.replay.recording import DEFAULT_CAMERA, SECOND_NS, CompressedImage, Record, Recording
 from dbow_loop.replay.stamps import epoch_unit_ns
@@ -42,6 +44,7 @@ def open_image_folder(path: Path) -> ImageFiles | None:
     if not found:
         return None
     files = without_strays(found)
+    _check_one_stream(files)
     if stamps := _stamps_in_names(files):
         description = "images stamped by their names"
     else:
@@ -73,6 +76,18 @@ def without_strays(files: list[Path]) -> list[Path]:
     if max(patterns.values(), default=0) < max(2, _NUMBERED_SHARE * len(files)):
         return files
     return [path for path in files if re.search(r"\d", path.stem)] or files
+
+
+def _check_one_stream(files: list[Path]) -> None:
+    """Refuse the likes of 1_left.png, 1_right.png, 2_left.png, which would alternate as one camera."""
+    moments = {path: re.sub(r"(?<=\d)\D+$", "", path.stem) for path in files}
+    twins = [(first, second) for first, second in pairwise(files) if moments[first] == moments[second]]
+    if len(twins) > max(1, len(files) // 3):
+        first, second = twins[0]
+        raise InputError(
+            f"{first.parent} has several images for each number, such as {first.name} and {second.name}; "
+            "give each kind a folder of its own"
+        )
 
 
 def _stamps_in_names(files: list[Path]) -> list[int] | None:

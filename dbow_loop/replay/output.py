@@ -11,7 +11,7 @@ from dbow_loop.parameter_file import write_config
 from dbow_loop.replay.stamps import format_stamp
 from dbow_loop.result import Loop, Result
 
-LOOPS, CANDIDATES, PARAMETERS = "loops.csv", "candidates.csv", "params.yaml"
+LOOPS, CANDIDATES, PARAMETERS = "loops.csv", "candidates.csv", "params_used.yaml"
 COLUMNS = (
     *(f"{side}_{what}" for what in ("index", "session", "camera", "stamp") for side in ("query", "match")),
     *("score", "inliers", "evidence", "pose", "tx", "ty", "tz", "qx", "qy", "qz", "qw"),
