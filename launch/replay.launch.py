@@ -9,10 +9,12 @@ from launch.actions import (
     OpaqueFunction,
     RegisterEventHandler,
     Shutdown,
+    TimerAction,
 )
 from launch.event_handlers import OnProcessExit
 from launch.events.process import ProcessExited
 from launch.launch_description_sources import PythonLaunchDescriptionSource
+from launch.substitutions import LaunchConfiguration
 from launch_ros.substitutions import ExecutableInPackage
 
 from launch import Action, LaunchContext, LaunchDescription
@@ -48,8 +50,13 @@ def generate_launch_description() -> LaunchDescription:
                 "topic", default_value="", description="Its image topic, if it has several."
             ),
             DeclareLaunchArgument("rate", default_value="", description="Frames a second, to restamp them."),
+            DeclareLaunchArgument(
+                "delay", default_value="4", description="Seconds for subscribers to connect."
+            ),
             RegisterEventHandler(OnProcessExit(on_exit=stop)),
             IncludeLaunchDescription(PythonLaunchDescriptionSource(str(NODE_LAUNCH))),
-            OpaqueFunction(function=start_player),
+            # DDS may take one round of announcements, 3 s, to introduce the node to a running back end,
+            # and a short bag would be over by then.
+            TimerAction(period=LaunchConfiguration("delay"), actions=[OpaqueFunction(function=start_player)]),
         ]
     )

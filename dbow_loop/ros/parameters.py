@@ -17,7 +17,7 @@ class ConfiguredNode(Node):
             NODE_NAME,
             # The only public way to see every name that the user gave, and so the misspelt ones.
             automatically_declare_parameters_from_overrides=True,
-            # Nothing here reads the clock, and following a fast /clock costs rclpy most of a core.
+            # All logic runs on header stamps, and following a fast /clock burns CPU in rclpy.
             parameter_overrides=[RosParameter("use_sim_time", value=False)],
         )
         given = without_ros_parameters({n: p.value for n, p in self.get_parameters_by_prefix("").items()})
@@ -30,7 +30,7 @@ class ConfiguredNode(Node):
 
     def set_parameters_atomically(self, parameter_list: list[RosParameter]) -> SetParametersResult:
         """Serve `ros2 param set`. A callback would not do: rclpy refuses 1 for 1.0 before calling it."""
-        changes = {p.name: p.value for p in parameter_list if p.name in PARAMETERS}
+        changes = without_ros_parameters({p.name: p.value for p in parameter_list})
         try:
             config = self.config.updated(changes)
         except ConfigError as error:

@@ -1,0 +1,178 @@
+"""The real node in a process of its own, and a second node that talks to it over DDS on loopback."""
+
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from nav_msgs.msg import Path
+from rcl_interfaces.srv import GetParameters
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.serialization import serialize_message
+from rosbags.rosbag2 import Writer
+from rosbags.typesys import Stores, get_typestore
+from sensor_msgs.msg import Image, PointCloud2
+from std_msgs.msg import Header
+
+from dbow_loop.ros.context import keep_to_this_machine, ros_context
+from dbow_loop.ros.messages import to_header, to_image
+from dbow_loop.ros.player import Player
+from dbow_loop.ros.tables import LOOP_DETAILS
+
+PATIENCE = 180  # only a failing test, or a node that compiles, waits long
+NODE = [sys.executable, "-m", "dbow_loop.ros.main"]
+CLI = [sys.executable, "-m", "dbow_loop"]
+OUTPUTS = {
+    "loops": Path,
+    "loop_details": PointCloud2,
+    "matches": PointCloud2,
+    "keyframes": Header,
+    "processed": Header,
+}
+_numbers = itertools.count()
+
+
+def rows(clouds, dtype=LOOP_DETAILS):
+    return np.frombuffer(b"".join(bytes(cloud.data) for cloud in clouds), dtype)
+
+
+def stamp_ns(header):
+    return header.stamp.sec * 10**9 + header.stamp.nanosec
+
+
+def write_bag(path, frames):
+    with Writer(path, version=8) as bag:
+        types = get_typestore(Stores.ROS2_JAZZY)
+        topic = bag.add_connection("/camera/image_raw", "sensor_msgs/msg/Image", typestore=types)
+        for number, frame in enumerate(frames):
+            pixels = frame.image() if callable(frame.image) else frame.image
+            bag.write(
+                topic, number, serialize_message(to_image(to_header(frame.stamp_ns, frame.camera), pixels))
+            )
+    return path
+
+
+@pytest.fixture
+def probe(tmp_path):
+    keep_to_this_machine()
+    with ros_context(), closing(Probe(tmp_path)) as probe:
+        yield probe
+
+
+class Probe:
+    """Records what the node in a new namespace publishes."""
+
+    def __init__(self, folder):
+        self.namespace = f"/test_{os.getpid()}_{next(_numbers)}"
+        self.name = f"{self.namespace}/dbow_loop"
+        self.node = rclpy.create_node("probe", namespace=self.namespace)
+        self.process = None
+        self.got = {}
+        self.status = None
+        self._log = folder / f"{self.namespace[1:]}.log"
+        self._executor = SingleThreadedExecutor()
+        self._executor.add_node(self.node)
+        for output, kind in OUTPUTS.items():
+            self.record(kind, output)
+        self.node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
+
+    def record(self, kind, output):
+        self.node.create_subscription(
+            kind, f"dbow_loop/{output}", self.got.setdefault(output, []).append, 1000
+        )
+
+    def spawn(self, command, **environment):
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                command, stdout=log, stderr=log, env=os.environ | environment, start_new_session=True
+            )
+
+    def start(self, *ros_arguments, **environment):
+        self.spawn([*NODE, "--ros-args", "-r", f"__ns:={self.namespace}", *ros_arguments], **environment)
+        self.call(GetParameters, "get_parameters")  # once it answers, it has discovered our subscriptions
+        return self
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    @property
+    def level(self):
+        return self.status and self.status.level
+
+    def count(self, key):
+        self.wait(lambda: self.status)
+        return int(next(pair.value for pair in self.status.values if pair.key == key))
+
+    def wait(self, condition):
+        deadline = time.monotonic() + PATIENCE
+        while not condition():
+            assert time.monotonic() < deadline, f"waited in vain\n{self.status}\n{self.log}"
+            has_exited = self.process.poll() is not None
+            self._executor.spin_once(timeout_sec=0.05)
+            assert not has_exited or self._drain() or condition(), f"the node has exited\n{self.log}"
+
+    def wait_for_counts(self, frames):
+        """Wait until diagnostics account for that many frames and all that they announce has arrived."""
+        self.wait(lambda: self.count("processed") + self.count("dropped") + self.count("failed") >= frames)
+        self.wait(
+            lambda: (
+                len(self.got["keyframes"]) == self.count("keyframes")
+                and len(self.got["processed"]) == self.count("processed")
+                and len(rows(self.got["loop_details"])) == self.count("loops")
+                and len(self.got["matches"]) == len(self.got["loop_details"])
+            )
+        )
+        assert self.count("failed") == 0, self.log
+
+    def publisher(self, qos=100, kind=Image, topic="image", subscriptions=1):
+        publisher = self.node.create_publisher(kind, topic, qos)
+        self.wait(lambda: publisher.get_subscription_count() >= subscriptions)
+        return publisher
+
+    def send(self, publisher, message):
+        """Publish one message and wait until the node is done with it."""
+        before = len(self.got["processed"])
+        publisher.publish(message)
+        self.wait(lambda: len(self.got["processed"]) > before)
+
+    def play(self, frames, topic="image"):
+        with closing(Player(self.name, topic, PATIENCE, lambda: self.process.poll() is None)) as player:
+            player.connect()
+            return player.play(frames)
+
+    def call(self, kind, service, **request):
+        client = self.node.create_client(kind, f"dbow_loop/{service}")
+        self.wait(client.service_is_ready)
+        for _ in range(10):  # a service drops its answer if it has not discovered the client yet
+            future = client.call_async(kind.Request(**request))
+            self._executor.spin_until_future_complete(future, timeout_sec=5)
+            if future.done():
+                return future.result()
+        pytest.fail(f"{service} does not answer\n{self.log}")
+
+    def interrupt(self):
+        """Press Ctrl-C and return the exit code."""
+        os.killpg(self.process.pid, signal.SIGINT)
+        return self.process.wait(PATIENCE)
+
+    def close(self):
+        if self.process and self.process.poll() is None:
+            self.interrupt()
+        self._executor.shutdown()
+        self.node.destroy_node()
+
+    def _drain(self):
+        for _ in range(2000):
+            self._executor.spin_once(timeout_sec=0)
+
+    def _on_diagnostics(self, message):
+        if message.status[0].name.startswith(f"{self.name[1:]}:"):
+            self.status = message.status[0]

@@ -1,0 +1,279 @@
+"""The node as a robot meets it: in another process, over DDS."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+pytest.importorskip("rclpy")
+
+import ros_harness
+from diagnostic_msgs.msg import DiagnosticStatus
+from rcl_interfaces.srv import DescribeParameters, GetParameters, SetParameters
+from rclpy.parameter import Parameter
+from rclpy.qos import qos_profile_sensor_data
+from ros_harness import NODE, PATIENCE, rows, stamp_ns
+from sensor_msgs.msg import CompressedImage, Image
+from std_srvs.srv import Trigger
+
+from dbow_loop.config import PARAMETERS
+from dbow_loop.replay.rendered import walk
+from dbow_loop.ros.messages import to_header, to_image
+from dbow_loop.ros.tables import MATCHES
+
+CONFIG = Path(__file__).parents[1] / "config"
+SECOND = 10**9
+probe = ros_harness.probe
+
+
+@pytest.fixture(scope="module")
+def views():
+    return [frame.image() for frame in walk(rate=1, size=(320, 240), laps=0.5).frames]
+
+
+def image(pixels, seconds, transport="raw"):
+    return to_image(to_header(round(seconds * SECOND), "camera"), pixels, transport)
+
+
+def set_parameter(probe, name, value):
+    parameters = [Parameter(name, value=value).to_parameter_msg()]
+    return probe.call(SetParameters, "set_parameters", parameters=parameters).results[0]
+
+
+def test_the_outputs_describe_the_same_loops(probe):
+    rendered = walk(rate=2)
+    probe.record(Image, "debug_image")
+    probe.start("--params-file", str(CONFIG / "default.yaml"))
+    probe.wait_for_counts(probe.play(rendered.frames))
+    got = probe.got
+    probe.wait(lambda: len(got["loops"]) == len(got["loop_details"]) and got["debug_image"])
+
+    assert len(got["loops"]) >= 5
+    keyframes = [stamp_ns(header) for header in got["keyframes"]]
+    for path, details, matches in zip(got["loops"], got["loop_details"], got["matches"], strict=True):
+        assert path.header == details.header == matches.header
+        assert path.header in got["keyframes"]
+        pairs = rows([matches], MATCHES)
+        for pose, loop in zip(path.poses, rows([details]), strict=True):
+            assert stamp_ns(path.header) == rendered.frames[loop["query_index"]].stamp_ns
+            assert stamp_ns(pose.header) == int(loop["match_sec"]) * SECOND + int(loop["match_nanosec"])
+            assert stamp_ns(pose.header) in keyframes
+            assert pose.header.frame_id == "camera"
+            assert np.isnan([pose.pose.position.x, pose.pose.orientation.w]).all()
+            assert np.count_nonzero(pairs["match_id"] == loop["match_id"]) == loop["inliers"]
+            query, match = (rendered.poses[loop[f"{side}_index"]] for side in ("query", "match"))
+            assert query[:3, 2] @ match[:3, 2] > 0, "the two cameras face apart"
+    assert probe.log.count("loop: keyframe") == probe.count("loops")
+    assert got["debug_image"][0].encoding == "bgr8"
+    assert probe.interrupt() == 0
+    assert "Traceback" not in probe.log
+
+
+def test_receives_each_frame_once_from_publishers_of_either_reliability(probe, views):
+    probe.start("-p", "all_frames:=true")
+    reliable = probe.publisher()
+    probe.send(reliable, image(views[0], 0))
+    best_effort = probe.publisher(qos_profile_sensor_data)
+    probe.wait(lambda: reliable.get_subscription_count() == 2)
+    for second in range(1, 7):
+        probe.send((reliable, best_effort)[second % 2], image(views[second], second))
+    for _ in range(3):  # a repeated stamp is no double
+        probe.send(reliable, image(views[6], 6))
+    probe.node.destroy_publisher(best_effort)
+    probe.wait(lambda: reliable.get_subscription_count() == 1)
+    probe.send(reliable, image(views[7], 7))
+
+    probe.wait_for_counts(11)
+    assert [header.stamp.sec for header in probe.got["processed"]] == [0, 1, 2, 3, 4, 5, 6, 6, 6, 6, 7]
+    assert "incompatible" not in probe.log
+
+
+def test_the_dds_profile_carries_large_best_effort_images(probe, views):
+    profile = {"FASTRTPS_DEFAULT_PROFILES_FILE": str(CONFIG / "fastdds.xml")}
+    probe.start(**profile)
+    camera = f"""
+import numpy, rclpy, time
+from rclpy.qos import qos_profile_sensor_data
+from dbow_loop.ros.messages import Image, to_header, to_image
+rclpy.init()
+node = rclpy.create_node("camera")
+publisher = node.create_publisher(Image, "{probe.namespace}/image", qos_profile_sensor_data)
+while not publisher.get_subscription_count():
+    time.sleep(0.05)
+for second in range(10):
+    time.sleep(0.1)
+    publisher.publish(to_image(to_header(second * 10**9, ""), numpy.zeros((1080, 1920, 3), "uint8")))
+time.sleep(0.3)
+"""
+    subprocess.run([sys.executable, "-c", camera], env=os.environ | profile, check=True, timeout=PATIENCE)
+    probe.wait(lambda: len(probe.got["processed"]) >= 9)  # the first may beat discovery
+
+
+def test_silence_names_the_topic_and_the_cure(probe, views):
+    probe.node.create_publisher(CompressedImage, "eye/compressed", 1)
+    probe.start("-r", "image:=eye")
+    probe.wait(lambda: probe.level == DiagnosticStatus.WARN)
+    assert f"no image on {probe.namespace}/eye " in probe.log
+    assert "set image_transport to compressed" in probe.status.message
+
+    probe.send(probe.publisher(topic="eye"), image(views[0], 0))
+    probe.wait(lambda: probe.level == DiagnosticStatus.OK)
+
+
+def test_the_compressed_topic_follows_the_remapped_image(probe, views):
+    probe.start("-r", "image:=eye", "-p", "image_transport:=compressed")
+    publisher = probe.publisher(kind=CompressedImage, topic="eye/compressed")
+    jpeg = cv2.imencode(".jpg", views[0])[1].tobytes()
+    probe.send(publisher, CompressedImage(header=to_header(1, "camera"), format="jpeg", data=jpeg[:2000]))
+    probe.send(publisher, CompressedImage(header=to_header(2, "camera"), format="jpeg", data=jpeg))
+    probe.wait_for_counts(2)
+    assert [stamp_ns(header) for header in probe.got["keyframes"]] == [2]
+
+
+def test_a_bad_frame_costs_that_frame_only(probe, views):
+    truncated, mislabelled, unknown = (image(views[0], seconds) for seconds in (103.1, 103.2, 103.3))
+    truncated.data = truncated.data[:1000]
+    mislabelled.encoding, unknown.encoding = "rgb8", "{what} %s"
+    messages = [
+        image(views[0], 100),
+        image(np.zeros((240, 320), np.uint8), 101),
+        image(views[1][:4, :4], 102),
+        image(views[2], 103),
+        *(truncated, mislabelled, unknown),
+        image(views[3], 102.9),
+        image(cv2.resize(views[4], (800, 450)), 104),
+    ]
+    publisher = probe.start("-p", "all_frames:=true").publisher()
+    for message in messages:
+        probe.send(publisher, message)
+    probe.wait_for_counts(len(messages))
+
+    assert [header.stamp.sec for header in probe.got["keyframes"]] == [100, 103, 104]
+    assert (probe.count("unusable"), probe.count("late")) == (5, 1)
+    assert 2 <= probe.log.count("skipped a frame") < 6, "the warnings are throttled"
+
+    session = probe.count("session")
+    probe.send(publisher, image(views[0], 1))
+    probe.wait_for_counts(len(messages) + 1)
+    assert probe.count("session") == session + 1
+    assert probe.got["keyframes"][-1].stamp.sec == 1
+
+
+def test_a_camera_whose_stamps_stand_still_is_named_in_an_error(probe, views):
+    publisher = probe.start().publisher()
+    for view in views * 4:
+        probe.send(publisher, to_image(to_header(0, "stuck_camera"), view))
+    probe.wait(lambda: probe.level == DiagnosticStatus.ERROR)
+    errors = [line for line in probe.log.splitlines() if "[ERROR]" in line]
+    assert "stuck_camera" in errors[0]
+
+
+def test_overload_drops_and_counts_frames_while_services_answer(probe, views):
+    publisher = probe.start("-p", "all_frames:=true", "-p", "queue_size:=2").publisher()
+    probe.call(Trigger, "reset")
+    for burst in range(4):
+        for number in range(25):
+            publisher.publish(image(views[number % len(views)], 25 * burst + number))
+        assert set_parameter(probe, "min_score", 2.0 + burst).successful
+        probe.wait_for_counts(25 * (burst + 1))
+
+    assert probe.count("received") == probe.count("processed") + probe.count("dropped") == 100
+    assert probe.count("dropped") > 0
+    assert "faster than they are processed" in probe.log
+    for number in range(25):
+        publisher.publish(image(views[number % len(views)], 100 + number))
+    assert probe.interrupt() == 0
+    assert "Traceback" not in probe.log
+
+
+def test_reset_and_live_thresholds_act_on_the_next_frames(probe, views):
+    publisher = probe.start("-p", "all_frames:=true", "-p", "min_age:=1000").publisher()
+    sent = 0
+
+    def loops_after_a_pass():
+        nonlocal sent
+        for view in views:
+            probe.send(publisher, image(view, sent))
+            sent += 1
+        probe.wait_for_counts(sent)
+        return probe.count("loops")
+
+    assert loops_after_a_pass() == loops_after_a_pass() == 0
+    assert set_parameter(probe, "min_age", 10).successful
+    loops = loops_after_a_pass()
+    assert loops > 0
+
+    session = probe.count("session")
+    assert probe.call(Trigger, "reset").success
+    assert loops_after_a_pass() == loops
+    assert (probe.count("session"), probe.count("keyframes in map")) == (session + 1, len(views))
+
+
+def test_parameters_are_described_and_checked(probe):
+    probe.start("-p", "min_score:=3", "-p", "use_sim_time:=true")
+    described = probe.call(DescribeParameters, "describe_parameters", names=list(PARAMETERS)).descriptors
+    for descriptor, parameter in zip(described, PARAMETERS.values(), strict=True):
+        assert (descriptor.description, descriptor.read_only) == (parameter.help, not parameter.live)
+        ranges = [*descriptor.integer_range, *descriptor.floating_point_range]
+        assert [(r.from_value, r.to_value) for r in ranges] == (
+            [parameter.bounds] if parameter.bounds else []
+        )
+
+    for name, value in [
+        ("min_score", -1),
+        ("min_score", "high"),
+        ("min_score", np.nan),
+        ("features", 500),
+        ("min_scor", 1),
+    ]:
+        result = set_parameter(probe, name, value)
+        assert not result.successful
+        assert name in result.reason
+    assert probe.call(GetParameters, "get_parameters", names=["min_score"]).values[0].double_value == 3.0
+    assert probe.node.count_subscribers("/clock") == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["-p", "min_scor:=2.0"], "unknown parameter min_scor; did you mean min_score?"),
+        (["-p", "queue_size:=0"], "queue_size must be from"),
+        (["-p", "image_transport:=theora"], "image_transport must be raw or compressed"),
+        (["-p", "vocabulary:=/no/such/file"], "/no/such/file"),
+        (["--params-file", "/no/such/file"], "/no/such/file"),
+    ],
+)
+def test_a_bad_start_names_its_cause(probe, arguments, message):
+    probe.spawn([*NODE, "--ros-args", *arguments])
+    assert probe.process.wait(PATIENCE) == 1
+    assert message in probe.log.splitlines()[-1]
+    assert "Traceback" not in probe.log
+
+
+def test_a_start_that_compiles_says_so_and_can_be_interrupted(probe, tmp_path):
+    probe.spawn(NODE, NUMBA_CACHE_DIR=str(tmp_path))
+    probe.wait(lambda: "compiling" in probe.log)
+    assert probe.interrupt() == 0
+
+
+def test_a_second_start_does_not_compile_and_sigterm_ends_it(probe):
+    probe.start()
+    probe.process.send_signal(signal.SIGTERM)
+    assert probe.process.wait(PATIENCE) == 0
+    probe.spawn(NODE)
+    probe.wait(lambda: "listening" in probe.log)
+    assert "compiling" not in probe.log
+
+
+def test_without_numba_it_prints_the_command_that_installs_it(probe):
+    hide_numba = (
+        "import sys; sys.modules['numba'] = None; from dbow_loop.ros.main import main; sys.exit(main())"
+    )
+    probe.spawn([sys.executable, "-c", hide_numba])
+    assert probe.process.wait(PATIENCE) == 1
+    assert f"-m pip install numba numpy=={np.__version__}" in probe.log
