@@ -103,6 +103,7 @@ def test_a_broken_file_costs_that_frame_only(tmp_path):
     "edit",
     [
         str,
+        lambda text: text.replace(".png", ".png,0.02"),
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: "My run\ntime name\n" + text.replace("\n", " \n\n") + ",,\n# end",
         lambda text: text.replace(",", ";").replace(" ", "\t").replace("/", "\\"),
@@ -134,6 +135,8 @@ def test_rows_may_be_unsorted_repeated_or_in_the_other_unit(tmp_path, layout):
         ("tum", "rgb/", "gone/", "none of the images"),
         ("tum", SECONDS[0], "-1", "line 2: .* out of range"),
         ("euroc", str(STAMPS[0]), "1.40372E+18", "line 2: .*spreadsheet"),
+        ("euroc", str(STAMPS[0]), "n/a", "line 2"),
+        ("euroc", str(STAMPS[1]), "#REF!", "line 3"),
         ("euroc", ",1.png", "", "line 3"),
     ],
 )

@@ -1,5 +1,6 @@
 """The folder layouts of KITTI odometry, TUM RGB-D and EuRoC. Their ground truth is never opened."""
 
+import re
 from itertools import pairwise
 from pathlib import Path
 
@@ -7,6 +8,8 @@ from dbow_loop.errors import InputError
 from dbow_loop.replay.folder import IMAGE_SUFFIXES, ImageFiles, image_files, without_strays
 from dbow_loop.replay.recording import SECOND_NS
 from dbow_loop.replay.stamps import Row, read_stamped_rows
+
+_IMAGE_NAME = re.compile(rf"(?i)([^,;\0]+?({'|'.join(map(re.escape, IMAGE_SUFFIXES))}))([\"'\s,;]|$)")
 
 
 def open_data_set(path: Path, camera: str | None) -> ImageFiles | None:
@@ -65,14 +68,13 @@ def _listed(layout: str, table: Path, unit_ns: int, folder: Path, camera: str) -
 
 
 def _file_name(table: Path, row: Row) -> str:
-    name = row.rest.strip("\"' ").replace("\\", "/")
+    match = _IMAGE_NAME.match(row.rest.lstrip("\"' ,;"))
     # With a decimal comma, the stamp's fraction would pass for the start of the name.
-    fraction = name.replace(";", " ").replace(",", " ").replace('"', " ").split()[:-1]
-    if Path(name).suffix.lower() not in IMAGE_SUFFIXES or "\0" in name or "".join(fraction[:1]).isdecimal():
+    if not match or re.match(r"\d+[\"']?[\s,;]", match[1]):
         raise InputError(
             f"{table}, line {row.line}: expected a stamp (with no decimal comma) and an image's name"
         )
-    return name
+    return match[1].replace("\\", "/")
 
 
 def _check_rising(table: Path, rows: list[Row]) -> None:

@@ -15,6 +15,8 @@ _LAST_STAMP_NS = 2**32 * SECOND_NS  # where ROS time ends
 _FIRST_EPOCH_NS = 10**9 * SECOND_NS  # September 2001
 _SEPARATORS = ",; \t"
 _ROW = re.compile(r"""["']?([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,2})?)["']?(?:[\s,;]+(.*))?""")
+_COMMENT = re.compile(r"(^|\s)#(?!N/A|[A-Z/0]+[!?]).*")  # but not a spreadsheet's #REF!
+_NO_HEADER = re.compile(r"^\W*\d|\d\.[A-Za-z]{3}")  # starts with a number, or names a numbered file
 
 
 class Row(NamedTuple):
@@ -37,10 +39,10 @@ def read_stamped_rows(path: Path, unit_ns: int) -> list[Row]:
 
     rows = []
     for number, line in enumerate(text.splitlines(), 1):
-        content = re.sub(r"(^|\s)#.*", "", line).strip().strip(_SEPARATORS)
+        content = _COMMENT.sub("", line).strip().strip(_SEPARATORS)
         if match := _ROW.fullmatch(content):
             rows.append((number, Decimal(match[1]), match[2] or ""))
-        elif content.strip("\"'" + _SEPARATORS) and (rows or re.match(r"\W*\d", content)):
+        elif content.strip("\"'" + _SEPARATORS) and (rows or _NO_HEADER.search(content)):
             raise InputError(f"{path}, line {number}: {content[:60]!r} does not start with a stamp")
     if not rows:
         raise InputError(f"{path} has no line that starts with a stamp")
