@@ -20,7 +20,7 @@ def test_an_installation_as_by_colcon_is_complete(tmp_path):
     ignored = shutil.ignore_patterns(".*", "__pycache__", "build", "install", "out", "*.egg-info")
     source = shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=ignored)
     prefix = tmp_path / "install"
-    command = [sys.executable, "setup.py", "-q", "install", "--prefix", prefix, "--no-compile"]
+    command = [sys.executable, "setup.py", "-q", "install", "--home", prefix, "--no-compile"]
     command += ["--record", tmp_path / "record", "--single-version-externally-managed"]
     subprocess.run(command, cwd=source, check=True, capture_output=True)
 

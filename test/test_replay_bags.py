@@ -1,5 +1,6 @@
 import shutil
 import sqlite3
+import struct
 from contextlib import closing, suppress
 
 import pytest
@@ -59,6 +60,25 @@ def test_a_folder_of_unrelated_bags_is_refused(tmp_path):
     shutil.copy(bag_file(tmp_path, "ros1"), tmp_path / "run.orig.bag")
     with pytest.raises(InputError, match=r"run\.bag, run\.orig\.bag"):
         open_input(tmp_path)
+
+
+def test_a_folder_with_a_bag_and_images(tmp_path):
+    bag_file(tmp_path, "ros1")
+    (tmp_path / "1.png").write_bytes(encoded(IMAGES[0]))
+    assert contents(open_input(tmp_path)) == EXPECTED
+    (tmp_path / "2.png").write_bytes(encoded(IMAGES[1]))
+    with pytest.raises(InputError, match="both images and the bag"):
+        open_input(tmp_path)
+
+
+def test_a_wrong_checksum_is_reported(tmp_path):
+    file = bag_file(tmp_path, "mcap")
+    content = bytearray(file.read_bytes())
+    content[content.find(struct.pack("<QQ", 1000, 1023)) + 24] ^= 1  # after the chunk's times and size
+    file.write_bytes(content)
+    recording = open_input(file)
+    assert contents(recording) == EXPECTED
+    assert "damaged" in recording.warnings[0]
 
 
 def test_a_missing_part_and_an_empty_last_part_are_reported(tmp_path):

@@ -7,6 +7,7 @@ import bz2
 import sqlite3
 import struct
 import sys
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from importlib import import_module
@@ -88,10 +89,13 @@ def scan_mcap(path: Path, damaged: Report) -> Iterator[Message]:
                 yield topics[key], record.take(record.remaining)
             elif kind == _MCAP_CHUNK and not in_chunk:
                 with _until_damage(damaged):
-                    record.take(28)  # times, size and checksum
+                    (checksum,) = record.unpack("<24xI")
                     compression = record.sized().decode()
                     (size,) = record.unpack("<Q")
-                    yield from scan(_unpack_chunk(compression, record.take(size, partly=True)), True)
+                    content = _unpack_chunk(compression, record.take(size, partly=True))
+                    if checksum not in (0, zlib.crc32(content)):
+                        damaged()
+                    yield from scan(_Source(BytesIO(content)), True)
 
     with path.open("rb") as file, _until_damage(damaged):
         file.seek(8)
@@ -110,7 +114,8 @@ def scan_ros1(path: Path, damaged: Report) -> Iterator[Message]:
                 # The size of a chunk that was never closed is still 0.
                 content = source.take(size or source.remaining, partly=True)
                 with _until_damage(damaged):
-                    yield from scan(_unpack_chunk(header[b"compression"].decode(), content), True)
+                    records = _unpack_chunk(header[b"compression"].decode(), content)
+                    yield from scan(_Source(BytesIO(records)), True)
                 if len(content) != size:
                     raise EOFError
                 continue
@@ -160,14 +165,14 @@ def _ros1_fields(content: bytes) -> dict[bytes, bytes]:
     return fields
 
 
-def _unpack_chunk(compression: str, content: bytes) -> _Source:
+def _unpack_chunk(compression: str, content: bytes) -> bytes:
     """Decompress as a stream, which gives the start of a chunk that is cut."""
     from lz4.frame import LZ4FrameDecompressor
 
     if compression not in ("", "none"):
         kinds = {"bz2": bz2.BZ2Decompressor, "lz4": LZ4FrameDecompressor, "zstd": zstd().ZstdDecompressor}
         content = kinds[compression]().decompress(content)
-    return _Source(BytesIO(content))
+    return content
 
 
 @contextmanager
