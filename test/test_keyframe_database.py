@@ -76,9 +76,20 @@ def test_scores_equal_a_recomputation_from_scratch(live, weighting, scoring, his
 @seeded
 @given(history=histories, query=images)
 def test_history_leaves_no_trace(scoring, history, query):
-    used, fresh = (KeyframeDatabase(vocabulary(), scoring=scoring) for _ in range(2))
-    replay(fresh, sorted(replay(used, history).items()))
-    assert used.query(bow(query), 100) == fresh.query(bow(query), 100)
+    used, fresh, bulk = (KeyframeDatabase(vocabulary(), scoring=scoring) for _ in range(3))
+    stored = sorted(replay(used, history).items())
+    replay(fresh, stored)
+    replay(bulk, stored[:2])
+    bulk.add_all((key, bow(words)) for key, words in stored[2:])
+    assert used.query(bow(query), 100) == fresh.query(bow(query), 100) == bulk.query(bow(query), 100)
+
+
+def test_add_all_keeps_what_came_before_an_error():
+    bulk, fresh = KeyframeDatabase(vocabulary()), KeyframeDatabase(vocabulary())
+    with pytest.raises(InputError):
+        bulk.add_all([(0, bow([1, 2])), (1, bow([2, 3])), (1, bow([4]))])
+    replay(fresh, [(0, [1, 2]), (1, [2, 3])])
+    assert bulk.query(bow([1, 2]), 5) == fresh.query(bow([1, 2]), 5)
 
 
 @seeded
@@ -86,7 +97,7 @@ def test_history_leaves_no_trace(scoring, history, query):
 def test_the_index_holds_exactly_what_was_added(seed):
     random = np.random.default_rng(seed)
     index, stored, every_word = InvertedIndex(8), {}, np.arange(8, dtype=np.int32)
-    for slot in random.integers(0, 500, 1500).tolist():
+    for slot in random.integers(0, 1000, 2500).tolist():
         if slot in stored:
             index.erase(slot, stored.pop(slot)[0])
         else:

@@ -1,9 +1,11 @@
 """For each word, the keyframes that hold it and how often.
 
 A posting is one uint32: the keyframe's slot and the word's count. A word's list is a chain of chunks in one
-pool, newest first. Chunks grow from 2 to 64 cells along the chain and never move, so short lists waste
+pool, newest first. Chunks grow from 2 to 128 cells along the chain and never move, so short lists waste
 little, long ones read quickly and no add ever copies the index. A chunk's last cell links to the one before.
 """
+
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -14,7 +16,7 @@ COUNT_BITS = 12
 MAX_COUNT = (1 << COUNT_BITS) - 1
 MAX_SLOTS = 1 << (32 - COUNT_BITS)
 
-_CELLS = np.array([2, 4, 8, 16, 32, 64])  # of a list's first chunk, its second, ... and all later ones
+_CELLS = np.array([2, 4, 8, 16, 32, 64, 128])  # of a list's first chunk, its second, ... and all later ones
 _ROOM = _CELLS - (np.arange(len(_CELLS)) > 0)  # postings in each: the first needs no link
 _BEFORE = _ROOM.cumsum() - _ROOM  # postings in the chunks before
 _LARGEST = len(_CELLS) - 1
@@ -23,7 +25,7 @@ _BEFORE_LARGEST = int(_BEFORE[-1])
 _RANK_OF_POSTING = np.arange(_LARGEST + 1).repeat(_ROOM)
 _NEWEST, _LENGTH = 0, 1  # the columns of `_lists`
 _POOL_STEP = 1 << 18
-_LOOK_AHEAD = 16
+_LOOK_AHEAD = 8
 _CELLS_PER_CACHE_LINE = 16
 
 
@@ -64,7 +66,7 @@ def prefetch_run(pool: np.ndarray, runs: np.ndarray, current: int) -> None:
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _locate(posting: int) -> tuple[int, int]:
+def _locate(posting: Any) -> tuple[int, int]:
     """The rank in its chain of the chunk that holds a list's n-th posting, and the place within it."""
     if posting < _BEFORE_LARGEST:
         rank = _RANK_OF_POSTING[posting]
@@ -121,7 +123,11 @@ def _append(
     words: np.ndarray,
     counts: np.ndarray,
 ) -> int:
+    for word in words:
+        prefetch(lists, 2 * word)
     for i in range(len(words)):
+        ahead = words[min(i + _LOOK_AHEAD, len(words) - 1)]
+        prefetch(pool, lists[ahead, _NEWEST] + _locate(np.int64(lists[ahead, _LENGTH]))[1])
         word = words[i]
         rank, place = _locate(np.int64(lists[word, _LENGTH]))
         if place == 0:

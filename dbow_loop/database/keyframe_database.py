@@ -69,6 +69,13 @@ class KeyframeDatabase:
         self._index.add(slot, words, counts)
         self._slots[key], self._keys[slot], self._words[slot] = slot, key, words
 
+    def add_all(self, keyframes: Iterable[tuple[int, BowVector]]) -> None:
+        """`add` each (key, bow), with one pass over the whole index at the end: quicker for a large map."""
+        self._weights.postpone()
+        for key, bow in keyframes:
+            self.add(key, bow)
+        self._weights.catch_up()
+
     def erase(self, key: int) -> None:
         if key not in self._slots:
             raise InputError(f"keyframe {key} is not in the database")

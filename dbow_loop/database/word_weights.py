@@ -11,6 +11,7 @@ from dbow_loop.vocabulary.vocabulary import Vocabulary
 
 _ONE = float(1 << 26)  # in fixed point; the square of any logarithm here still fits 62 bits
 _LIMB_BITS = 31
+_WORDS_AT_ONCE = 4096
 _MAX_TRAINED_WEIGHT = 16.0  # a floor of 1e-7 under a word's training frequency
 
 
@@ -38,6 +39,12 @@ class TrainedWeights:
     def leave(self, words: np.ndarray) -> None:
         """Nothing depends on the other keyframes."""
 
+    def postpone(self) -> None:
+        """There is nothing to put off."""
+
+    def catch_up(self) -> None:
+        """Nothing was put off."""
+
 
 class LiveWeights:
     """idf = log(m + N) - log(m p + n), for n of N keyframes, training frequency p and prior strength m.
@@ -52,6 +59,7 @@ class LiveWeights:
         self._index = index
         self._strength = prior_strength
         self._keyframes = 0
+        self._postponed = False
         self._squared = vocabulary.scoring is Scoring.L2
         # L1: sum(c), sum(c B). L2: sum(c^2), sum(c^2 B), and sum(c^2 B^2) in two limbs.
         self._sums = [np.zeros(0, np.int64) for _ in range(4 if self._squared else 2)]
@@ -67,6 +75,7 @@ class LiveWeights:
         return (self._log_keyframes() - _fixed_log(self._holders(words))) / _ONE
 
     def norms(self, slots: int) -> np.ndarray:
+        self.catch_up()
         if self._fixed_norms:
             return self._fixed_norms.norms(slots)
         a = self._log_keyframes()
@@ -80,19 +89,41 @@ class LiveWeights:
             self._fixed_norms.enter(slot, words, counts)
         factors = counts.astype(np.int64) ** (2 if self._squared else 1)
         self._sums[0][slot] = factors.sum()
-        for sums, term in zip(self._sums[1:], self._shift(words, 1), strict=True):
-            sums[slot] = factors @ term
+        self._keyframes += 1
+        if not self._postponed:
+            for sums, term in zip(self._sums[1:], self._shift(words, 1), strict=True):
+                sums[slot] = factors @ term
 
     def leave(self, words: np.ndarray) -> None:
+        self._keyframes -= 1
         self._shift(words, -1)
 
+    def postpone(self) -> None:
+        """Leave the sums alone until `catch_up`, which walks the whole index once."""
+        self._postponed = True
+
+    def catch_up(self) -> None:
+        if not self._postponed:
+            return
+        for sums in self._sums[1:]:
+            sums.fill(0)
+        for start in range(0, len(self._vocabulary), _WORDS_AT_ONCE):
+            words = np.arange(start, min(start + _WORDS_AT_ONCE, len(self._vocabulary)), dtype=np.int32)
+            self._spread(words, self._terms(self._holders(words)))
+        self._postponed = False
+
     def _shift(self, words: np.ndarray, sign: int) -> list[np.ndarray]:
-        self._keyframes += sign
-        runs = self._index.runs(words)
+        """Tell the holders of `words` of one holder more or less. Returns the terms that include it."""
         without, including = (self._terms(self._holders(words, extra)) for extra in (0, 1))
-        for sums, before, after in zip(self._sums[1:], without, including, strict=True):
-            _add_along_lists(self._index.pool, runs, sign * (after - before), self._squared, sums)
+        self._spread(
+            words, [sign * (after - before) for before, after in zip(without, including, strict=True)]
+        )
         return including
+
+    def _spread(self, words: np.ndarray, steps: list[np.ndarray]) -> None:
+        runs = self._index.runs(words)
+        for sums, step in zip(self._sums[1:], steps, strict=True):
+            _add_along_lists(self._index.pool, runs, step, self._squared, sums)
 
     def _terms(self, holders: np.ndarray) -> list[np.ndarray]:
         b = _fixed_log(holders)

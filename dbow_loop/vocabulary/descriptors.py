@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from dbow_loop.bits import popcount
+from dbow_loop.bits import popcount, two_distances
 from dbow_loop.errors import InputError
 
 DESCRIPTOR_BYTES = 32
@@ -39,7 +39,11 @@ def distance(a: np.ndarray, i: int, b: np.ndarray, j: int) -> int:
 @njit(cache=True, nogil=True, inline="always")
 def nearest(lanes: np.ndarray, row: int, centres: np.ndarray, first: int, count: int) -> int:
     """Which of the `count` centres from `first` is nearest to lanes[row]. A tie goes to the earliest."""
+    if count == 1:
+        return 0
     best = 1 << 30
-    for child in range(count):
-        best = min(best, distance(lanes, row, centres, first + child) * MAX_BRANCHING + child)
+    for pair in range((count + 1) >> 1):
+        child = min(2 * pair, count - 2)  # an odd count takes one centre twice
+        left, right = two_distances(lanes, row, centres, first + child)
+        best = min(best, min(left * MAX_BRANCHING, right * MAX_BRANCHING + 1) + child)
     return best & (MAX_BRANCHING - 1)

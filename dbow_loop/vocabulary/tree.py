@@ -12,6 +12,7 @@ MAX_DEPTH = 100
 
 _LOOK_AHEAD = 8  # descriptors whose children are on their way from memory
 _LANES_PER_CACHE_LINE = 8
+_CACHED_NODES = 2000  # the top of the tree stays in the processor's cache
 
 
 class Tree:
@@ -86,16 +87,18 @@ def _descend(
 ) -> None:
     # Level by level over the whole batch, so that the waits for memory overlap.
     size = len(lanes)
-    for _ in range(depth):
+    starts, ends = np.zeros(size + _LOOK_AHEAD, np.int32), np.zeros(size + _LOOK_AHEAD, np.int32)
+    for level in range(1, depth + 1):
         for i in range(size):
-            ahead = nodes[min(i + _LOOK_AHEAD, size - 1)]
-            for lane in range(
-                first_child[ahead] * LANES, first_child[ahead + 1] * LANES + LANES, _LANES_PER_CACHE_LINE
-            ):
-                prefetch(centres, lane)
-            first = first_child[nodes[i]]
-            count = first_child[nodes[i] + 1] - first
-            if count:
-                nodes[i] = first + nearest(lanes, i, centres, first, count)
+            starts[i], ends[i] = first_child[np.uint64(nodes[i])], first_child[np.uint64(nodes[i] + 1)]
+        needed_next = first_child if level < depth else node_words
+        for i in range(size):
+            start, end = starts[i + _LOOK_AHEAD], ends[i + _LOOK_AHEAD]
+            if start > _CACHED_NODES:
+                for lane in range(start * LANES, (end + 1) * LANES, _LANES_PER_CACHE_LINE):
+                    prefetch(centres, lane)
+            if ends[i] > starts[i]:
+                nodes[i] = starts[i] + nearest(lanes, i, centres, starts[i], ends[i] - starts[i])
+                prefetch(needed_next, nodes[i])
     for i in range(size):
         nodes[i] = node_words[nodes[i]]

@@ -1,0 +1,50 @@
+"""Measure speed and memory on real sequences. Run it on a quiet machine."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import cv2
+
+from benchmarks import library
+from benchmarks.measuring import Figure
+from benchmarks.workload import Workload
+from dbow_loop.errors import DbowLoopError
+
+ROWS: dict[str, Callable[[Workload], Iterator[Figure]]] = {
+    "yardstick": library.yardstick,
+    "transform": library.transform,
+    "database": library.database,
+    "training": library.training,
+    "opening": library.opening,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("sequences", type=Path, help="a folder of sequences, such as `dbow-loop run` reads")
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)} (default: all)")
+    parser.add_argument(
+        "--cache",
+        type=Path,
+        default=Path.home() / ".cache" / "dbow_loop" / "benchmarks",
+        help="keeps the descriptors and the trained tree; empty it to renew them (default: %(default)s)",
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.rows) - set(ROWS):
+        parser.error(f"there is no row {min(unknown)}; choose from {', '.join(ROWS)}")
+
+    cv2.setNumThreads(1)
+    try:
+        workload = Workload(arguments.sequences, arguments.cache)
+        print(f"| {'Row':<10} | {'What':<64} | {'Measured':>12} |\n|{'-' * 12}|{'-' * 66}|{'-' * 13}:|")
+        for name in arguments.rows or ROWS:
+            for what, value, unit in ROWS[name](workload):
+                print(f"| {name:<10} | {what:<64} | {value:>9.3f} {unit:<2} |", flush=True)
+    except DbowLoopError as error:
+        sys.exit(f"benchmarks: error: {error}")
+
+
+if __name__ == "__main__":
+    main()
