@@ -51,18 +51,42 @@ class Config:
     )
     queue_size: int = _parameter(30, "Frames that may wait in the node; more are dropped.", (1, 1000))
     all_frames: bool = _parameter(False, "Make every frame a keyframe, for input that is keyframes already.")
+    keyframe_change: float = _parameter(
+        0.5, "Change of view, out of 1, that makes a keyframe.", (0.1, 0.9), live=True
+    )
 
     # Features
     vocabulary: str = _parameter("", "Vocabulary file; empty for the one that ships.")
+    place_model: str = _parameter("", "Place model file; empty for the one that ships.")
+    appearance: bool = _parameter(True, "Use the second channel, dense gradients.")
+    live_idf: bool = _parameter(True, "Weight words by how rare they are in this map.")
+    hamming_weighting: bool = _parameter(
+        True, "Weight shared words by how close their descriptors are.", live=True
+    )
     mask: str = _parameter("", "Image whose black pixels are ignored; scaled to each frame.")
     features: int = _parameter(1000, "ORB features per keyframe.", (100, 10000))
     working_pixels: int = _parameter(307200, "Larger images are reduced to this area.", (76800, 8294400))
 
     # Judge
+    min_score: float = _parameter(1.0, "Score that a loop needs; higher is safer.", (0.1, 100.0), live=True)
     min_age: float = _parameter(
         10.0, "Seconds before a keyframe can close a loop.", (0.0, 86400.0), live=True
     )
-    min_score: float = _parameter(1.0, "Score that a loop needs; higher is safer.", (0.0, 100.0), live=True)
+    geometric_only: bool = _parameter(False, "Report only loops that matched features confirm.", live=True)
+    candidates: int = _parameter(4, "New places that are verified for each keyframe.", (1, 50), live=True)
+    min_similarity: float = _parameter(
+        0.1,
+        "Word score that a candidate needs, as a share of the recent keyframes' best.",
+        (0.0, 1.0),
+        live=True,
+    )
+    max_hamming: int = _parameter(64, "Bits by which matched descriptors may differ.", (1, 128), live=True)
+    match_ratio: float = _parameter(
+        0.9, "Limit on a match's distance over the runner-up's.", (0.1, 1.0), live=True
+    )
+    min_inliers: int = _parameter(
+        15, "Inliers that a loop with evidence `features` needs.", (8, 1000), live=True
+    )
 
     def __post_init__(self) -> None:
         for name, parameter in PARAMETERS.items():

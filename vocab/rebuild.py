@@ -55,7 +55,9 @@ def photographs(folder: Path) -> list[np.ndarray]:
     for package, (pattern, names) in PHOTOGRAPHS.items():
         if not (folder / package).exists():
             subprocess.run(["apt-get", "download", package], cwd=folder, check=True)
-            subprocess.run(["dpkg-deb", "-x", next(folder.glob(f"{package}_*.deb")), folder / package], check=True)
+            subprocess.run(
+                ["dpkg-deb", "-x", next(folder.glob(f"{package}_*.deb")), folder / package], check=True
+            )
         for name in names.split():
             image = read_image(min((folder / package).glob(pattern.format(name))))
             shrink = min(1, 1600 / max(image.shape))
@@ -71,7 +73,9 @@ def views(images: list[np.ndarray]) -> Iterator[np.ndarray]:
         height, width = image.shape
         roll = cv2.getRotationMatrix2D((width / 2, height / 2), random.normal(0, 5), 1)
         image = cv2.warpAffine(image, roll, (width, height), borderMode=cv2.BORDER_REFLECT)
-        rows, columns = (np.array(image.shape) * random.uniform(0.5, 1) * random.uniform(0.75, 1, 2)).astype(int)
+        rows, columns = (np.array(image.shape) * random.uniform(0.5, 1) * random.uniform(0.75, 1, 2)).astype(
+            int
+        )
         top, left = random.integers(0, [height - rows + 1, width - columns + 1])
         crop = image[top : top + rows, left : left + columns]
         zoom = min(1.5, random.uniform(400, 700) / columns)

@@ -36,4 +36,6 @@ def sample_vectors(sets: Sequence[np.ndarray], at_least: int, seed: int) -> np.n
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     """Scale along the last axis to length one; zero stays zero."""
-    return vectors / np.maximum(np.sqrt(np.einsum("...i,...i", vectors, vectors)), 1e-12)[..., None].astype(np.float32)
+    return vectors / np.maximum(np.sqrt(np.einsum("...i,...i", vectors, vectors)), 1e-12)[..., None].astype(
+        np.float32
+    )

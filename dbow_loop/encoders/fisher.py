@@ -43,11 +43,16 @@ class FisherEncoder:
             all(np.isfinite(array).all() for array in vars(encoder).values())
             and encoder.unmixing.shape == (len(encoder.centre), components)
             and (encoder.weights.shape, encoder.deviations.shape) == ((gaussians,), encoder.means.shape)
-            and gaussians and components and min(encoder.weights.min(), encoder.deviations.min()) > 0
-            and len(encoder.parts) == len(PARTS) and encoder.parts.any()
+            and gaussians
+            and components
+            and min(encoder.weights.min(), encoder.deviations.min()) > 0
+            and len(encoder.parts) == len(PARTS)
+            and encoder.parts.any()
         ):
             raise InputError("the Fisher encoder's arrays do not fit together")
-        length = max(len(encoder.regions), 1) * gaussians * np.dot(encoder.parts != 0, [1, components, components])
+        length = (
+            max(len(encoder.regions), 1) * gaussians * np.dot(encoder.parts != 0, [1, components, components])
+        )
         if encoder.pca.size and not encoder.pca.shape[1] == len(encoder.pca_centre) == length:
             raise InputError("the Fisher encoder's PCA does not fit its gradients")
         return encoder
@@ -75,9 +80,13 @@ class FisherEncoder:
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(vectors.T)))
         kept = np.flatnonzero(variances > 1e-9 * variances[-1])[::-1][:components]
         whitening = axes[:, kept] / np.sqrt(variances[kept])
-        ica = FastICA(whiten=False, random_state=seed, max_iter=1000, tol=1e-3).fit((vectors - centre) @ whitening)
+        ica = FastICA(whiten=False, random_state=seed, max_iter=1000, tol=1e-3).fit(
+            (vectors - centre) @ whitening
+        )
         unmixing = whitening @ ica.components_.T
-        mixture = GaussianMixture(gaussians, covariance_type="diag", reg_covar=1e-2, tol=1e-2, random_state=seed)
+        mixture = GaussianMixture(
+            gaussians, covariance_type="diag", reg_covar=1e-2, tol=1e-2, random_state=seed
+        )
         mixture.fit((vectors - centre) @ unmixing)
         arrays = (
             *(centre, unmixing, mixture.weights_, mixture.means_, np.sqrt(mixture.covariances_)),
@@ -91,7 +100,9 @@ class FisherEncoder:
         encoded = np.array([encoder.encode(sets[i]) for i in chosen])
         pca = PCA(min(dimensions, *encoded.shape), random_state=seed).fit(encoded)
         # Whitened, so that the few ways in which all sets differ most do not decide their likeness.
-        scales = np.sqrt(pca.explained_variance_[0] / (pca.explained_variance_ + 1e-3 * pca.explained_variance_[0]))
+        scales = np.sqrt(
+            pca.explained_variance_[0] / (pca.explained_variance_ + 1e-3 * pca.explained_variance_[0])
+        )
         axes = np.ascontiguousarray(pca.components_ * scales[:, None], np.float32)
         return replace(encoder, pca_centre=pca.mean_, pca=axes)
 
@@ -136,5 +147,7 @@ class FisherEncoder:
     def _log_densities(self) -> np.ndarray:
         """Each weighted Gaussian's log-density, as coefficients of (1, x, x²)."""
         precisions = self.deviations**-2
-        constant = np.log(self.weights) - (np.log(self.deviations) + self.means**2 * precisions / 2).sum(axis=1)
+        constant = np.log(self.weights) - (np.log(self.deviations) + self.means**2 * precisions / 2).sum(
+            axis=1
+        )
         return np.hstack([constant[:, None], self.means * precisions, -precisions / 2])

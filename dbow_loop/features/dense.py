@@ -20,7 +20,9 @@ def make_thumbnail(grey: np.ndarray) -> np.ndarray:
 
 def scaled(grey: np.ndarray, width: int, height: int) -> np.ndarray:
     """Resize without aliasing. OpenCV's area filter is slow but for a factor of two, so halve."""
-    steps = [max(0, int(np.log2(old / new) + 0.5)) for old, new in zip(grey.shape, (height, width), strict=True)]
+    steps = [
+        max(0, int(np.log2(old / new) + 0.5)) for old, new in zip(grey.shape, (height, width), strict=True)
+    ]
     rows, columns = height << steps[0], width << steps[1]
     grey = cv2.resize(grey, (columns, rows))
     while (rows, columns) != (height, width):

@@ -41,7 +41,14 @@ def extract_orb(grey: np.ndarray, count: int, mask: np.ndarray | None, size: tup
         pyramid.append(cv2.resize(pyramid[-1], None, fx=1 / SCALE, fy=1 / SCALE))
     orb = cv2.ORB.create(nlevels=1, edgeThreshold=0)
     shares = SCALE ** -np.arange(len(pyramid))
-    parts = [(np.empty((0, 2), np.float32), np.empty(0, np.float32), np.empty(0, np.uint8), np.empty((0, 32), np.uint8))]
+    parts = [
+        (
+            np.empty((0, 2), np.float32),
+            np.empty(0, np.float32),
+            np.empty(0, np.uint8),
+            np.empty((0, 32), np.uint8),
+        )
+    ]
     # Coarse levels first: what they cannot use goes to the finer ones, which have corners to spare.
     for octave, level in reversed(list(enumerate(pyramid))):
         wanted = round(count * shares[octave] / shares[: octave + 1].sum())
@@ -50,7 +57,9 @@ def extract_orb(grey: np.ndarray, count: int, mask: np.ndarray | None, size: tup
             continue
         count -= len(corners)
         angles = _orientations(level, corners)
-        keypoints = [cv2.KeyPoint(x, y, 31, a) for (x, y), a in zip(corners.tolist(), angles.tolist(), strict=True)]
+        keypoints = [
+            cv2.KeyPoint(x, y, 31, a) for (x, y), a in zip(corners.tolist(), angles.tolist(), strict=True)
+        ]
         pixels = (corners + 0.5) * (SCALE**octave * np.divide(size, grey.shape[::-1])) - 0.5
         octaves = np.full(len(corners), octave, np.uint8)
         parts.append((pixels.astype(np.float32), angles, octaves, orb.compute(level, keypoints)[1]))
@@ -61,7 +70,9 @@ def _spread_corners(level: np.ndarray, wanted: int, mask: np.ndarray | None) -> 
     margin = _BORDER - 3  # FAST leaves three pixels itself
     inner = level[margin:-margin, margin:-margin]
     if mask is not None:
-        mask = cv2.resize(mask, level.shape[::-1], interpolation=cv2.INTER_NEAREST)[margin:-margin, margin:-margin]
+        mask = cv2.resize(mask, level.shape[::-1], interpolation=cv2.INTER_NEAREST)[
+            margin:-margin, margin:-margin
+        ]
     found = cv2.FastFeatureDetector.create(_fast_threshold(level)).detect(inner, mask)
     if not found or not wanted:
         return np.empty((0, 2), np.int32)

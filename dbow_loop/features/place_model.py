@@ -32,7 +32,11 @@ class PlaceModel:
         if len(thumbnails) <= DIMENSIONS:
             raise InputError(f"a place model needs more than {DIMENSIONS} images, not {len(thumbnails)}")
         regions = grid_regions(rows=3, columns=2)
-        return cls(FisherEncoder.fit(_Patches(thumbnails), _GAUSSIANS, COMPONENTS, ["means"], regions, DIMENSIONS, seed))
+        return cls(
+            FisherEncoder.fit(
+                _Patches(thumbnails), _GAUSSIANS, COMPONENTS, ["means"], regions, DIMENSIONS, seed
+            )
+        )
 
     @classmethod
     def load(cls, path: str | Path = DEFAULT_PATH) -> "PlaceModel":
@@ -48,7 +52,9 @@ class PlaceModel:
         return cls(encoder)
 
     def save(self, path: str | Path) -> None:
-        write_arrays(path, _KIND, _VERSION, asdict(self.encoder) | {"pca": self.encoder.pca.astype(np.float16)})
+        write_arrays(
+            path, _KIND, _VERSION, asdict(self.encoder) | {"pca": self.encoder.pca.astype(np.float16)}
+        )
 
     @cached_property
     def fingerprint(self) -> str:

@@ -1,0 +1,30 @@
+"""A keyframe, as the judge needs it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dbow_loop.database.route import Stop
+from dbow_loop.features.orb import Features
+from dbow_loop.result import KeyframeInfo
+from dbow_loop.vocabulary.bow_vector import BowVector
+
+
+@dataclass(frozen=True, eq=False)
+class Keyframe:
+    info: KeyframeInfo
+    travel: float  # steps along its route
+    clock: int  # nanoseconds along its route, less the time spent standing
+    features: Features
+    bow: BowVector
+    patches: np.ndarray | None  # int8, see `Background.remove`; None without the second channel
+
+    @property
+    def stop(self) -> Stop:
+        return Stop(self.info, self.travel, self.clock)
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """The features' positions, scaled to an image of area 1."""
+        return self.features.pixels / np.float32(np.sqrt(self.info.size[0] * self.info.size[1]))

@@ -1,0 +1,61 @@
+"""How far a camera has travelled, measured in changes of view, and so which frames become keyframes.
+
+One step of travel is the change that earns a keyframe. Counting in steps, not in frames or seconds,
+makes the judge indifferent to frame rate, speed and stops.
+"""
+
+import cv2
+import numpy as np
+from numba import njit
+
+from dbow_loop.features.dense import scaled
+
+_SIDE = 32  # small enough that sensor noise and vibration average out
+_BLOCK = 8
+_NOISE = 1.0  # grey levels at that size
+_CHANGED_SHARE = 0.5  # of the textured blocks; someone who walks past changes fewer
+
+
+class Odometer:
+    """Follows one camera. Change is measured from the last whole step, so noise never adds up."""
+
+    def __init__(self) -> None:
+        self.travel = 0.0
+        self.change = 0.0  # of the last frame
+        self._anchor: np.ndarray | None = None
+
+    def advance(self, thumbnail: np.ndarray, step: float) -> bool:
+        """Take in a frame, and say whether it completes a step."""
+        small = scaled(thumbnail, _SIDE, _SIDE).astype(np.float32)
+        small -= cv2.blur(small, (5, 5))  # shading changes little with motion, and much with light
+        if self._anchor is not None:
+            self.change = view_change(self._anchor, small)
+            whole = int(self.travel)
+            self.travel = max(self.travel, whole + min(1.0, self.change / step))
+            if int(self.travel) == whole:
+                return False
+        self._anchor = small
+        return True
+
+
+@njit(cache=True, nogil=True)
+def view_change(before: np.ndarray, after: np.ndarray) -> float:
+    """0 for the same view at any exposure, about 1 for another: one minus the correlation of most blocks."""
+    changes = np.empty((_SIDE // _BLOCK * 2 - 1) ** 2)
+    textured, pixels = 0, _BLOCK * _BLOCK
+    for top in range(0, _SIDE - _BLOCK + 1, _BLOCK // 2):
+        for left in range(0, _SIDE - _BLOCK + 1, _BLOCK // 2):
+            aa = bb = ab = 0.0
+            for y in range(top, top + _BLOCK):
+                for x in range(left, left + _BLOCK):
+                    u, v = float(before[y, x]), float(after[y, x])
+                    aa, bb, ab = aa + u * u, bb + v * v, ab + u * v
+            if max(aa, bb) > pixels * _NOISE**2:
+                change = 1 - ab / max(np.sqrt(aa * bb), 1e-9)
+                place = textured  # an insertion sort, largest first; numba's own sort is slow to compile
+                while place and changes[place - 1] < change:
+                    changes[place] = changes[place - 1]
+                    place -= 1
+                changes[place] = change
+                textured += 1
+    return changes[int(textured * _CHANGED_SHARE)] if textured else 0.0

@@ -1,0 +1,91 @@
+"""The few old keyframes that are worth verifying: both channels propose, and islands compete."""
+
+from collections import Counter
+
+import numpy as np
+from numba import njit
+
+from dbow_loop.bits import popcount
+from dbow_loop.config import Config
+from dbow_loop.database.keyframe import Keyframe
+from dbow_loop.database.keyframe_map import KeyframeMap
+from dbow_loop.database.route import Stop
+from dbow_loop.verification.matching import lanes
+
+ISLAND = 3.0  # steps along a route that count as one place
+_SHORTLIST = 12
+_HAMMING_WEIGHTS = np.exp(-((np.arange(257) / 32) ** 2))
+_BUCKETS = 4096
+
+Ranking = list[tuple[int, float]]  # (keyframe id, score), best first
+
+
+def by_words(query: Keyframe, keyframes: KeyframeMap, recent: set[int], config: Config) -> Ranking:
+    """The inverted index's shortlist, scored as a share of what the keyframe one step back scores."""
+    shortlist = keyframes.words.query(query.bow, max(_SHORTLIST, 3 * config.candidates), recent)
+    route = keyframes.route(query.info)
+    neighbours = [route.nearest(query.travel - 1).info.id] if route.stops else []
+    keys = [key for key, _ in shortlist]
+    if not keys:
+        return []
+    weights = _HAMMING_WEIGHTS if config.hamming_weighting else np.ones_like(_HAMMING_WEIGHTS)
+    words = query.bow.feature_words
+    own = (lanes(query.features), words, keyframes.words.idf(words), *_chains(words), weights)
+    scores = [
+        _shared_words(*own, lanes(other.features), other.bow.feature_words)
+        for other in map(keyframes.__getitem__, keys + neighbours)
+    ]
+    # With no neighbour, or after a cut, the best candidate is the yardstick itself.
+    yardstick = max(*scores, 1e-12)
+    return sorted(
+        ((key, score / yardstick) for key, score in zip(keys, scores, strict=False)), key=lambda row: -row[1]
+    )
+
+
+def by_appearance(place: np.ndarray, keyframes: KeyframeMap, recent: set[int], config: Config) -> Ranking:
+    return keyframes.places.query(place, max(_SHORTLIST, 3 * config.candidates), recent)
+
+
+def island_leaders(ranking: Ranking, keyframes: KeyframeMap) -> list[Stop]:
+    """The best keyframe of each group of neighbours, best group first. Its other members add a little."""
+    totals: Counter[Stop] = Counter()
+    for key, score in ranking:
+        stop = keyframes.stops[key]
+        leader = next((leader for leader in totals if abs(stop.steps_from(leader)) <= ISLAND), stop)
+        totals[leader] += score if leader is stop else 0.1 * score  # type: ignore[assignment]
+    return [leader for leader, _ in totals.most_common()]
+
+
+@njit(cache=True, nogil=True)
+def _chains(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A hash table from words to features: each bucket's first feature, and each feature's next."""
+    first, following = np.full(_BUCKETS, -1, np.int32), np.empty(len(words), np.int32)
+    for feature, word in enumerate(words):
+        following[feature] = first[word % _BUCKETS]
+        first[word % _BUCKETS] = feature
+    return first, following
+
+
+@njit(cache=True, nogil=True)
+def _shared_words(
+    descriptors: np.ndarray,
+    words: np.ndarray,
+    idf: np.ndarray,
+    first: np.ndarray,
+    following: np.ndarray,
+    weights: np.ndarray,
+    other_descriptors: np.ndarray,
+    other_words: np.ndarray,
+) -> float:
+    """Each query feature counts once, by its IDF and its closest counterpart with the same word."""
+    best = np.zeros(len(words))
+    for other, word in enumerate(other_words):
+        feature = first[word % _BUCKETS]
+        while feature >= 0:
+            if words[feature] == word:
+                distance = 0
+                for lane in range(4):
+                    distance += popcount(descriptors[feature, lane] ^ other_descriptors[other, lane])
+                best[feature] = max(best[feature], idf[feature] * weights[distance])
+            feature = following[feature]
+    return best.sum() / np.sqrt(max(len(other_words), 1))

@@ -1,0 +1,148 @@
+"""One verdict from both channels, geometry and the sequence."""
+
+from itertools import zip_longest
+from typing import NamedTuple
+
+from dbow_loop.config import Config
+from dbow_loop.database.keyframe import Keyframe
+from dbow_loop.database.keyframe_map import KeyframeMap
+from dbow_loop.database.route import Stop
+from dbow_loop.result import Evidence, Loop, Reason, Stage
+from dbow_loop.verification.candidates import ISLAND, Ranking, island_leaders
+from dbow_loop.verification.consistency import Track, extend
+from dbow_loop.verification.evidence import Comparer
+
+_TRACKS = 3
+_CLIMB = 3
+_PROMISING = 2
+DEBUG = None
+
+
+class Verdict(NamedTuple):
+    loops: tuple[Loop, ...]
+    candidates: tuple[Loop, ...]
+    reason: Reason | None
+    tracks: list[Track]  # for the camera's next keyframe
+
+
+class Judge:
+    """Judges one keyframe."""
+
+    def __init__(self, query: Keyframe, keyframes: KeyframeMap, recent: set[int], config: Config) -> None:
+        self._query, self._keyframes, self._recent, self._config = query, keyframes, recent, config
+        self._compare = Comparer(query, keyframes, config)
+
+    def decide(self, by_words: Ranking, by_appearance: Ranking, tracks: list[Track], moved: float) -> Verdict:
+        config, compare = self._config, self._compare
+        passing = [row for row in by_words if row[1] >= config.min_similarity]
+        leaders = (island_leaders(ranking, self._keyframes) for ranking in (passing, by_appearance))
+        proposed = list(dict.fromkeys(stop for pair in zip_longest(*leaders) for stop in pair if stop))
+        places: list[list[Stop]] = []
+        for track in tracks:
+            if stop := self._follow(track, moved):
+                _group(places, stop)
+        followed = len(places)
+        for stop in proposed:
+            if len(places) < followed + config.candidates or _place_of(places, stop):
+                _group(places, stop)
+        best = [max(place, key=self._merit) for place in places]
+        fresh = sorted(best[followed:], key=compare.agreement, reverse=True)
+        worth_decoys = best[:followed] + fresh[:_PROMISING]
+        judged = []
+        for stop in best:
+            features = compare.features(stop).weight
+            contrast = compare.contrast(stop) if stop in worth_decoys or features else 0.0
+            near = [t for t in tracks if abs(stop.steps_from(t.stop)) <= 2 * ISLAND]
+            judged.append(
+                extend(
+                    max(near, key=lambda t: t.run + t.features, default=None), stop, moved, features, contrast
+                )
+            )
+            if DEBUG is not None:
+                DEBUG.append(
+                    (
+                        self._query.info.id,
+                        stop.info.id,
+                        moved,
+                        compare.features(stop).inlier_count,
+                        compare.features(stop).spots,
+                        compare.agreement(stop),
+                        contrast,
+                        judged[-1].features,
+                        judged[-1].run,
+                        judged[-1].score,
+                    )
+                )
+        judged.sort(key=lambda track: -track.score)
+        candidates = tuple(self._loop(track) for track in judged)
+        loops = tuple(
+            loop
+            for loop in candidates
+            if loop.score >= config.min_score
+            and (loop.evidence is Evidence.FEATURES or not config.geometric_only)
+        )
+        reason = None if loops else self._reason(judged, by_words)
+        alive = sorted(
+            (track for track in judged if track.alive), key=lambda track: -track.run - track.features
+        )
+        return Verdict(loops, candidates, reason, alive[:_TRACKS])
+
+    def _merit(self, stop: Stop) -> tuple[float, float, int]:
+        features = self._compare.features(stop)
+        return features.weight, self._compare.agreement(stop), features.matches
+
+    def _follow(self, track: Track, moved: float) -> Stop | None:
+        """Where the track leads now: start from an equal speed, and climb the agreement from there."""
+        if track.stop.info.id not in self._keyframes.stops:
+            return None
+        route = self._keyframes.route(track.stop.info)
+        stop = route.nearest(track.stop.travel + track.heading * moved)
+        if stop.info.id in self._recent:
+            stop = track.stop
+        for _ in range(_CLIMB):
+            around = (stop, *(route.beside(stop, side * max(moved, 0.3)) for side in (1, -1)))
+            best = max(
+                (s for s in around if s.info.id not in self._recent),
+                key=self._compare.agreement,
+                default=None,
+            )
+            if best is None or best is stop:
+                return best
+            stop = best
+        return stop
+
+    def _loop(self, track: Track) -> Loop:
+        query, match = self._query, self._keyframes[track.stop.info.id]
+        inliers = self._compare.features(track.stop).inliers
+        evidence = Evidence.FEATURES if len(inliers) else Evidence.APPEARANCE
+        pixels = query.features.pixels[inliers[:, 0]], match.features.pixels[inliers[:, 1]]
+        return Loop(query.info, match.info, track.score, evidence, *pixels)
+
+    def _reason(self, judged: list[Track], by_words: Ranking) -> Reason:
+        config = self._config
+        if len(self._recent) == len(self._keyframes):
+            return Reason(Stage.AGE, "seconds of travel", self._query.clock / 1e9, config.min_age, "min_age")
+        if not judged:
+            best = by_words[0][1] if by_words else 0.0
+            return Reason(Stage.RETRIEVAL, "best word score", best, config.min_similarity, "min_similarity")
+        track = judged[0]
+        features = self._compare.features(track.stop)
+        on_its_way = track.score >= config.min_score / 2 and not config.geometric_only
+        if len(features.inliers) or on_its_way:
+            return Reason(Stage.CONSISTENCY, "score", track.score, config.min_score, "min_score")
+        if features.matches < config.min_inliers:
+            return Reason(
+                Stage.MATCHING, "consistent matches", features.matches, config.min_inliers, "min_inliers"
+            )
+        return Reason(Stage.GEOMETRY, "inliers", features.inlier_count, config.min_inliers, "min_inliers")
+
+
+def _place_of(places: list[list[Stop]], stop: Stop) -> list[Stop] | None:
+    return next((place for place in places if abs(stop.steps_from(place[0])) <= ISLAND), None)
+
+
+def _group(places: list[list[Stop]], stop: Stop) -> None:
+    if place := _place_of(places, stop):
+        place.append(stop)
+    else:
+        places.append([stop])

@@ -1,0 +1,96 @@
+"""Correspondences between the ORB features of two keyframes, through their direct indexes."""
+
+import numpy as np
+from numba import njit
+
+from dbow_loop.bits import popcount
+from dbow_loop.features.orb import Features
+from dbow_loop.vocabulary.bow_vector import DirectIndex
+
+_ANGLE_BINS = 24
+_ANGLE_TOLERANCE = 30.0  # degrees; perspective turns the parts of an image differently
+_NONE = 1 << 30
+_INDEX_BITS = 16
+
+
+def match_features(
+    query: Features,
+    query_index: DirectIndex,
+    other: Features,
+    other_index: DirectIndex,
+    limit: int,
+    ratio: float,
+) -> np.ndarray:
+    """Rows of (query feature, other feature): close, unambiguous, one-to-one and turned alike."""
+    pairs = _nearest(lanes(query), *query_index, lanes(other), *other_index, limit, ratio)
+    turns = (other.angles[pairs[:, 1]] - query.angles[pairs[:, 0]]) % 360
+    return pairs[_near_commonest_turn(turns)]
+
+
+def lanes(features: Features) -> np.ndarray:
+    return features.descriptors.view(np.uint64)
+
+
+@njit(cache=True, nogil=True)
+def _nearest(
+    query: np.ndarray,
+    query_nodes: np.ndarray,
+    query_starts: np.ndarray,
+    query_features: np.ndarray,
+    other: np.ndarray,
+    other_nodes: np.ndarray,
+    other_starts: np.ndarray,
+    other_features: np.ndarray,
+    limit: int,
+    ratio: float,
+) -> np.ndarray:
+    # A distance and an index share one integer, so that a plain minimum finds both and vectorises.
+    claims = np.full(len(other), _NONE, np.int64)
+    columns = np.empty((4, len(other)), np.uint64)
+    keys = np.empty(len(other), np.int64)
+    node = 0
+    for query_node in range(len(query_nodes)):
+        while node < len(other_nodes) and other_nodes[node] < query_nodes[query_node]:
+            node += 1
+        if node == len(other_nodes) or other_nodes[node] != query_nodes[query_node]:
+            continue
+        members = other_features[other_starts[node] : other_starts[node + 1]]
+        for j in range(len(members)):
+            for lane in range(4):
+                columns[lane, j] = other[members[j], lane]
+        for i in query_features[query_starts[query_node] : query_starts[query_node + 1]]:
+            a, b, c, d = query[i, 0], query[i, 1], query[i, 2], query[i, 3]
+            best = second = _NONE
+            for j in range(len(members)):
+                distance = popcount(a ^ columns[0, j]) + popcount(b ^ columns[1, j])
+                distance += popcount(c ^ columns[2, j]) + popcount(d ^ columns[3, j])
+                keys[j] = distance << _INDEX_BITS | j
+                best = min(best, keys[j])
+            distance = best >> _INDEX_BITS
+            if distance > limit:
+                continue
+            for j in range(len(members)):
+                second = min(second, keys[j] if keys[j] != best else _NONE)
+            if distance < ratio * (second >> _INDEX_BITS):
+                chosen = members[best & ((1 << _INDEX_BITS) - 1)]
+                claims[chosen] = min(claims[chosen], distance << _INDEX_BITS | i)
+    pairs = np.empty((len(other), 2), np.int64)
+    count = 0
+    for j in range(len(other)):
+        pairs[count, 0], pairs[count, 1] = claims[j] & ((1 << _INDEX_BITS) - 1), j
+        count += claims[j] != _NONE
+    return pairs[:count]
+
+
+@njit(cache=True, nogil=True)
+def _near_commonest_turn(turns: np.ndarray) -> np.ndarray:
+    width = 360 / _ANGLE_BINS
+    votes = np.zeros(_ANGLE_BINS, np.int64)
+    for turn in turns:
+        for step in (-1, 0, 1):
+            votes[(int(turn / width + 0.5) + step) % _ANGLE_BINS] += 2 - abs(step)
+    commonest = np.argmax(votes) * width
+    near = np.empty(len(turns), np.bool_)
+    for i, turn in enumerate(turns):
+        near[i] = abs((turn - commonest + 180) % 360 - 180) <= _ANGLE_TOLERANCE
+    return near
