@@ -70,7 +70,7 @@ def parse_arrays(file: BinaryIO, kind: str, version: int, layout: Layout) -> dic
     except Exception as error:  # zipfile and NumPy raise a dozen unrelated types for damaged bytes
         raise InputError(f"it is damaged, cut short or not a {kind} file") from error
     if str(arrays.get("kind")) != kind:
-        raise InputError(f"it is not a {kind} file")
+        raise InputError(f"it holds no {kind}")
     if str(arrays.get("version")) != str(version):
         raise InputError(f"it is not of format version {version}, which this release reads")
     for name, (dtype, dimensions) in layout.items():

@@ -39,7 +39,10 @@ def two_distances(typing_context: Any, a: Any, i: Any, b: Any, j: Any) -> Any:
                 vector, vector, ir.Constant(ir.VectorType(int32, len(lanes)), lanes)
             )
 
-        bits = builder.xor(pick(load(a, *arguments[:2], 4), [0, 1, 2, 3] * 2), load(b, *arguments[2:], 8))
+        bits = builder.xor(
+            pick(load(a, arguments[0], arguments[1], 4), [0, 1, 2, 3] * 2),
+            load(b, arguments[2], arguments[3], 8),
+        )
         count = cgutils.get_or_insert_function(
             builder.module, ir.FunctionType(bits.type, [bits.type]), "llvm.ctpop.v8i64"
         )

@@ -27,7 +27,7 @@ def test_arrays_read_back_and_numpy_reads_them_too(path):
 @pytest.mark.parametrize(
     ("kind", "version", "layout", "cause"),
     [
-        ("other", 1, LAYOUT, "not a other file"),
+        ("other", 1, LAYOUT, "holds no other"),
         ("sample", 2, LAYOUT, "version 2"),
         ("sample", 1, {"table": (np.float32, 2)}, "table"),
         ("sample", 1, {"table": (np.float64, 1)}, "table"),

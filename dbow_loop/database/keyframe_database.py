@@ -13,6 +13,8 @@ from dbow_loop.vocabulary.bow_vector import BowVector
 from dbow_loop.vocabulary.scoring import Scoring, Weighting, norm, overlap, scores_from_overlaps
 from dbow_loop.vocabulary.vocabulary import Vocabulary
 
+_SLOT_STEP = 4096
+_NO_WORDS = np.zeros(0, np.int32)
 _MIN_PRIOR, _MAX_PRIOR = 0.01, 1e6  # what the fixed-point sums have room for
 
 
@@ -45,7 +47,7 @@ class KeyframeDatabase:
         self._slots: dict[int, int] = {}
         self._free_slots: list[int] = []
         self._keys = np.zeros(0, np.int64)  # by slot
-        self._words: dict[int, np.ndarray] = {}  # by slot
+        self._words: list[np.ndarray] = []  # by slot
 
     def __len__(self) -> int:
         return len(self._slots)
@@ -63,7 +65,8 @@ class KeyframeDatabase:
         words, counts = self._entries(bow)
         slot = self._free_slots.pop() if self._free_slots else len(self)
         if slot == len(self._keys):
-            self._keys.resize(2 * slot + 64, refcheck=False)
+            self._keys.resize(slot + _SLOT_STEP, refcheck=False)
+            self._words += [_NO_WORDS] * _SLOT_STEP
             self._weights.reserve(len(self._keys))
         self._weights.enter(slot, words, counts)
         self._index.add(slot, words, counts)
@@ -80,7 +83,7 @@ class KeyframeDatabase:
         if key not in self._slots:
             raise InputError(f"keyframe {key} is not in the database")
         slot = self._slots.pop(key)
-        words = self._words.pop(slot)
+        words, self._words[slot] = self._words[slot], _NO_WORDS
         self._index.erase(slot, words)
         self._weights.leave(words)
         self._free_slots.append(slot)

@@ -22,12 +22,7 @@ def train_vocabulary(
     progress: Callable[[], object] | None = None,
 ) -> Vocabulary:
     """Train up to branching ** depth words on one N x 32 array per image. `progress()` follows each level."""
-    if not 2 <= branching <= MAX_BRANCHING:
-        raise InputError(f"the branching must be from 2 to {MAX_BRANCHING}, not {branching}")
-    if not 1 <= depth <= MAX_DEPTH:
-        raise InputError(f"the depth must be from 1 to {MAX_DEPTH}, not {depth}")
-    if not 0 <= seed < 1 << 32:
-        raise InputError(f"the seed must be from 0 to {(1 << 32) - 1}, not {seed}")
+    check_training_options(branching, depth, seed)
     images = [as_lanes(descriptors) for descriptors in descriptor_sets]
     if not any(map(len, images)):
         raise InputError("there are no descriptors to train on")
@@ -38,6 +33,15 @@ def train_vocabulary(
         images_with_word[tree.words(lanes)] += 1  # a repeated index adds once
     # One image more than there are, so that a word seen in all of them is not dropped for its weight of 0.
     return Vocabulary(tree, np.log((len(images) + 1) / np.maximum(images_with_word, 1)))
+
+
+def check_training_options(branching: int, depth: int, seed: int) -> None:
+    if not 2 <= branching <= MAX_BRANCHING:
+        raise InputError(f"the branching must be from 2 to {MAX_BRANCHING}, not {branching}")
+    if not 1 <= depth <= MAX_DEPTH:
+        raise InputError(f"the depth must be from 1 to {MAX_DEPTH}, not {depth}")
+    if not 0 <= seed < 1 << 32:
+        raise InputError(f"the seed must be from 0 to {(1 << 32) - 1}, not {seed}")
 
 
 def _grow_tree(
@@ -170,9 +174,8 @@ def _vote(ones: np.ndarray, sizes: np.ndarray, centres: np.ndarray) -> None:
             for lane in range(LANES):
                 value = 0
                 for bit in range(64):
-                    value |= (
-                        np.int64(2 * ones[np.uint64(label * _BITS + lane * 64 + bit)] > sizes[label]) << bit
-                    )
+                    majority = 2 * ones[np.uint64(label * _BITS + lane * 64 + bit)] > sizes[label]
+                    value |= majority << bit
                 centres[label, lane] = value
 
 

@@ -62,7 +62,7 @@ class Vocabulary:
 
     def save(self, path: str | Path) -> None:
         """Write ORB-SLAM's text if the name ends in .txt, and our own format otherwise."""
-        write = orbslam.write_text if Path(path).suffix.lower() == ".txt" else native.write
+        write = orbslam.write_text if orbslam.names_text(path) else native.write
         write(path, Contents(self.tree, self.weights, self.weighting, self.scoring))
 
     def __len__(self) -> int:

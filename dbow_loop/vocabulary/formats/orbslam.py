@@ -42,13 +42,21 @@ def read_binary(data: bytes) -> Contents:
     )
 
 
-def write_text(path: str | Path, contents: Contents) -> None:
-    tree = contents.tree
-    if tree.branching > _LOADER_MAX_BRANCHING or tree.depth > _LOADER_MAX_DEPTH:
+def names_text(path: str | Path) -> bool:
+    return Path(path).suffix.lower() == ".txt"
+
+
+def check_loader_limits(branching: int, depth: int) -> None:
+    if branching > _LOADER_MAX_BRANCHING or depth > _LOADER_MAX_DEPTH:
         raise InputError(
             f"ORB-SLAM reads trees of branching up to {_LOADER_MAX_BRANCHING} and depth up to "
-            f"{_LOADER_MAX_DEPTH}, but this one has {tree.branching} and {tree.depth}"
+            f"{_LOADER_MAX_DEPTH}, but this one has {branching} and {depth}"
         )
+
+
+def write_text(path: str | Path, contents: Contents) -> None:
+    tree = contents.tree
+    check_loader_limits(tree.branching, tree.depth)
     order = _file_order(tree)
     line_of_node = np.argsort(order)
     decimal = [str(byte) for byte in range(256)]

@@ -1,10 +1,11 @@
 """Telling a vocabulary file's format by its content."""
 
 import gzip
+import io
 import os
 import tarfile
-import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import IO, BinaryIO, cast
 
 from dbow_loop.errors import InputError
@@ -34,27 +35,29 @@ def read_vocabulary(file: BinaryIO) -> tuple[str, Contents]:
     if head.startswith(native.MAGIC):
         return "dbow_loop", native.read(file)
     try:
-        return _read_stream(cast(IO[bytes], gzip.open(file)) if head.startswith(_GZIP_MAGIC) else file)
-    except (EOFError, zlib.error, gzip.BadGzipFile, tarfile.TarError) as error:
-        raise InputError("its archive is damaged or cut short") from error
+        stream = cast(IO[bytes], gzip.open(file)) if head.startswith(_GZIP_MAGIC) else file
+        in_tar = _head(stream).startswith(_TAR_MAGIC, _TAR_MAGIC_AT)
+        for candidate in _tar_members(stream) if in_tar else [stream]:
+            if found := _format_of(candidate):
+                data = _read_to_end(candidate)
+                break
+        else:
+            raise InputError(_FOREIGN)
+    except InputError:
+        raise
+    except Exception as error:  # gzip and tarfile raise many unrelated types for damaged bytes
+        raise InputError("it is damaged or cut short") from error
+    name, read = found
+    return name, read(data)
 
 
-def _read_stream(stream: IO[bytes]) -> tuple[str, Contents]:
-    if not _head(stream).startswith(_TAR_MAGIC, _TAR_MAGIC_AT):
-        if found := _format_of(stream):
-            return found[0], found[1](_read_to_end(stream))
-        raise InputError(_FOREIGN)
-    with tarfile.open(fileobj=stream, mode="r:") as archive:
-        # Folders, and the files that macOS adds, may come first.
-        for _, member in zip(range(_MAX_TAR_MEMBERS), archive, strict=False):
-            if member.offset_data + member.size > MAX_FILE_BYTES:
-                raise InputError(TOO_LARGE)
-            file = archive.extractfile(member) if member.isfile() else None
-            if file and (found := _format_of(file)):
-                data = _read_to_end(file)
-                _read_to_end(stream)  # gzip checks its sum only at the end
-                return found[0], found[1](data)
-    raise InputError(_FOREIGN)
+def _tar_members(stream: IO[bytes]) -> Iterator[IO[bytes]]:
+    # Unpacked first, so that the size limit and gzip's checksum cover all of it.
+    with tarfile.open(fileobj=io.BytesIO(_read_to_end(stream)), mode="r:") as archive:
+        # Folders, and the files that macOS adds, may come before the vocabulary.
+        for member in islice(archive, _MAX_TAR_MEMBERS):
+            if member.isfile():
+                yield cast(IO[bytes], archive.extractfile(member))
 
 
 def _format_of(stream: IO[bytes]) -> tuple[str, Callable[[bytes], Contents]] | None:
