@@ -35,7 +35,7 @@ def read_vocabulary(file: BinaryIO) -> tuple[str, Contents]:
     if head.startswith(native.MAGIC):
         return "dbow_loop", native.read(file)
     try:
-        stream = cast(IO[bytes], gzip.open(file)) if head.startswith(_GZIP_MAGIC) else file
+        stream = cast(IO[bytes], gzip.GzipFile(fileobj=file)) if head.startswith(_GZIP_MAGIC) else file
         in_tar = _head(stream).startswith(_TAR_MAGIC, _TAR_MAGIC_AT)
         for candidate in _tar_members(stream) if in_tar else [stream]:
             if found := _format_of(candidate):
