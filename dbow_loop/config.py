@@ -52,7 +52,7 @@ class Config:
     queue_size: int = _parameter(30, "Frames that may wait in the node; more are dropped.", (1, 1000))
     all_frames: bool = _parameter(False, "Make every frame a keyframe, for input that is keyframes already.")
     keyframe_change: float = _parameter(
-        0.5, "Change of view, out of 1, that makes a keyframe.", (0.1, 0.9), live=True
+        0.35, "Change of view, out of 1, that makes a keyframe.", (0.1, 0.9), live=True
     )
 
     # Features

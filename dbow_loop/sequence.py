@@ -14,6 +14,7 @@ from dbow_loop.verification.evidence import match_keyframes
 from dbow_loop.verification.geometry import grid_cells, locally_consistent
 from dbow_loop.vocabulary.vocabulary import Vocabulary
 
+_CUT = 0.5
 _GRID = 24
 _STILL = 0.003  # of an image of area 1: under two pixels of 640×480
 _MEMORY = 8  # steps
@@ -44,6 +45,7 @@ class Sequence:
             self.moved = min(1.0, seen.travel - last.travel)
             if stepped and not self._overlaps(seen, anchor, cells, config):
                 clock = last.clock + elapsed
+                self.tracks = [replace(t, run=t.run * _CUT, features=t.features * _CUT) for t in self.tracks]
             else:
                 longest = round(config.min_age * SECOND / _STEPS_TO_AGE)
                 clock = min(last.clock + elapsed, anchor.clock + longest)

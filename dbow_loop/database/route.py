@@ -37,7 +37,7 @@ class Route:
         return self.stops[position] if 0 <= position < len(self.stops) else stop
 
     def since_clock(self, clock: int) -> list[Stop]:
-        return self.stops[bisect_right(self.stops, clock, key=lambda stop: stop.clock) :]
+        return self.stops[bisect_left(self.stops, clock, key=lambda stop: stop.clock) :]
 
     def between_stamps(self, start: int, end: int) -> list[Stop]:
         first, last = (

@@ -11,10 +11,12 @@ from dbow_loop.database.keyframe import Keyframe
 from dbow_loop.database.keyframe_map import KeyframeMap
 from dbow_loop.database.route import Stop
 from dbow_loop.verification.agreement import agreement, probes
-from dbow_loop.verification.geometry import epipolar_inliers, locally_consistent, spread
+from dbow_loop.verification.geometry import epipolar_inliers, locally_consistent, off_the_plane, spots
 from dbow_loop.verification.matching import match_features
+from dbow_loop.verification.spread import beyond_one_object
 
-_CHANCE_SPOTS = 2.0
+_CHANCE_SPOTS = 3.0
+_RELIEF = 0.7
 _CONVINCING_SPOTS = 16.0
 _DECOY_STEPS = 7.0
 _MIN_DECOY_STEPS = 4.0
@@ -27,11 +29,12 @@ class FeatureEvidence:
     matches: int  # that their neighbours confirm
     inliers: np.ndarray  # rows of (query feature, other feature); none unless there are enough
     inlier_count: int
-    spots: float = 0.0
+    spread: float = 0.0  # spots of the view with an inlier, beyond any one object
+    relief: float = 0.0  # spots with an inlier off the main plane
 
     @property
     def weight(self) -> float:
-        return max(0.0, self.spots - _CHANCE_SPOTS) / _CONVINCING_SPOTS
+        return max(0.0, self.spread + _RELIEF * self.relief - _CHANCE_SPOTS) / _CONVINCING_SPOTS
 
 
 class Comparer:
@@ -97,8 +100,12 @@ class Comparer:
         inliers = epipolar_inliers(query, other, pairs)
         if len(inliers) < config.min_inliers:
             return FeatureEvidence(len(pairs), pairs[:0], len(inliers))
-        spots = min(spread(query, inliers[:, 0]), spread(other, inliers[:, 1]))
-        return FeatureEvidence(len(pairs), inliers, len(inliers), spots)
+        spread = (
+            sum(beyond_one_object(spots(*side), 1) for side in zip((query, other), inliers.T, strict=True))
+            / 2
+        )
+        relief = float(spots(query, off_the_plane(query, other, inliers)[:, 0]).sum())
+        return FeatureEvidence(len(pairs), inliers, len(inliers), spread, relief)
 
 
 def match_keyframes(query: Keyframe, other: Keyframe, config: Config) -> np.ndarray:

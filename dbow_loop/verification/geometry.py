@@ -1,18 +1,21 @@
 """Which matches could come from two views of one rigid scene."""
 
+from collections.abc import Callable
+from typing import Any
+
 import cv2
 import numpy as np
 from numba import njit
 
 from dbow_loop.database.keyframe import Keyframe
 from dbow_loop.features.orb import SCALE
-from dbow_loop.verification.spread import beyond_one_object
 
 # Lengths are in an image of area 1, where a pixel of 640×480 is 0.0018.
 _NEAR, _FAR = 0.025, 0.25  # nearer features are one corner found on several levels
 _SLACK, _DISTORTION = 0.005, 0.3
 _MIN_NEIGHBOURS = 2
 _EPIPOLAR_PIXELS, _PIXELS = 2.5, 554
+_PLANE_PIXELS = 4.0
 _GRID = 32
 
 
@@ -27,23 +30,36 @@ def locally_consistent(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> n
 
 def epipolar_inliers(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> np.ndarray:
     """The pairs, of at least eight, that fit one fundamental matrix."""
+    fitting = _fitting(cv2.findFundamentalMat, query, other, pairs, _EPIPOLAR_PIXELS, default=False)
+    if not fitting.any():
+        # With no parallax at all there is no epipolar geometry, but there is a homography.
+        fitting = _fitting(cv2.findHomography, query, other, pairs, _EPIPOLAR_PIXELS, default=False)
+    return pairs[fitting]
+
+
+def off_the_plane(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> np.ndarray:
+    """The pairs that the scene's main plane does not explain. No poster or screen has any."""
+    return pairs[~_fitting(cv2.findHomography, query, other, pairs, _PLANE_PIXELS, default=True)]
+
+
+def _fitting(
+    fit: Callable[..., Any], query: Keyframe, other: Keyframe, pairs: np.ndarray, pixels: float, default: bool
+) -> np.ndarray:
+    """Which pairs fit the best model; all `default` if there is none."""
     points = query.points[pairs[:, 0]] * _PIXELS, other.points[pairs[:, 1]] * _PIXELS
     try:
-        inliers = cv2.findFundamentalMat(*points, cv2.USAC_FAST, _EPIPOLAR_PIXELS, 0.99, 100)[1]
+        model, fitting = fit(*points, cv2.USAC_FAST, pixels, confidence=0.99, maxIters=100)
     except cv2.error:  # USAC asserts when every sample was degenerate
-        inliers = None
-    if inliers is None or not inliers.any():
-        # With no parallax at all there is no epipolar geometry, but there is a homography.
-        inliers = cv2.findHomography(*points, cv2.RANSAC, _EPIPOLAR_PIXELS, maxIters=100)[1]
-    return pairs[:0] if inliers is None else pairs[inliers.ravel() != 0]
+        model = None
+    return np.full(len(pairs), default) if model is None else fitting.ravel() != 0
 
 
-def spread(keyframe: Keyframe, rows: np.ndarray) -> float:
-    """How many separate spots of the view these features cover, beyond any one object."""
+def spots(keyframe: Keyframe, rows: np.ndarray) -> np.ndarray:
+    """A grid over the view, 1 where any of these features lies. One corner is often several features."""
     columns, lines = grid_cells(keyframe.features.pixels[rows], keyframe.info.size, _GRID)
     covered = np.zeros((_GRID, _GRID), np.float32)
     covered[lines, columns] = 1
-    return beyond_one_object(covered, 1)
+    return covered
 
 
 def grid_cells(pixels: np.ndarray, size: tuple[int, int], side: int) -> np.ndarray:

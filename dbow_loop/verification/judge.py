@@ -1,5 +1,6 @@
 """One verdict from both channels, geometry and the sequence."""
 
+import math
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -14,6 +15,9 @@ from dbow_loop.verification.evidence import Comparer
 
 _TRACKS = 3
 _CLIMB = 3
+_JUMP = 5
+_SHADOW = 8
+_MERIT = 1
 _PROMISING = 2
 DEBUG = None
 
@@ -48,32 +52,48 @@ class Judge:
         best = [max(place, key=self._merit) for place in places]
         fresh = sorted(best[followed:], key=compare.agreement, reverse=True)
         worth_decoys = best[:followed] + fresh[:_PROMISING]
-        judged = []
-        for stop in best:
-            features = compare.features(stop).weight
-            contrast = compare.contrast(stop) if stop in worth_decoys or features else 0.0
-            near = [t for t in tracks if abs(stop.steps_from(t.stop)) <= 2 * ISLAND]
-            judged.append(
-                extend(
-                    max(near, key=lambda t: t.run + t.features, default=None), stop, moved, features, contrast
-                )
+        weights = {stop: compare.features(stop).weight for stop in best}
+        contrasts = {
+            stop: compare.contrast(stop) if stop in worth_decoys or weights[stop] else 0.0 for stop in best
+        }
+        inherited: dict[Stop, Track] = {}
+        for track in tracks:  # strongest first
+            near = [stop for stop in best if abs(stop.steps_from(track.stop)) <= _JUMP]
+            if near:
+                inherited.setdefault(max(near, key=self._merit), track)
+        extended = [
+            extend(
+                inherited.get(stop),
+                stop,
+                moved,
+                weights[stop],
+                contrasts[stop],
+                len(compare.features(stop).inliers) > 0,
             )
-            if DEBUG is not None:
+            for stop in best
+        ]
+        if DEBUG is not None:
+            for t in extended:
+                f = compare.features(t.stop)
                 DEBUG.append(
                     (
                         self._query.info.id,
-                        stop.info.id,
+                        t.stop.info.id,
                         moved,
-                        compare.features(stop).inlier_count,
-                        compare.features(stop).spots,
-                        compare.agreement(stop),
-                        contrast,
-                        judged[-1].features,
-                        judged[-1].run,
-                        judged[-1].score,
+                        f.inlier_count,
+                        f.spread,
+                        f.relief,
+                        compare.agreement(t.stop),
+                        contrasts[t.stop],
+                        t.features,
+                        t.run,
+                        t.score,
                     )
                 )
-        judged.sort(key=lambda track: -track.score)
+        judged: list[Track] = []
+        for track in sorted(extended, key=lambda track: -track.score):
+            if all(abs(track.stop.steps_from(better.stop)) > _SHADOW for better in judged):
+                judged.append(track)
         candidates = tuple(self._loop(track) for track in judged)
         loops = tuple(
             loop
@@ -83,13 +103,13 @@ class Judge:
         )
         reason = None if loops else self._reason(judged, by_words)
         alive = sorted(
-            (track for track in judged if track.alive), key=lambda track: -track.run - track.features
+            (track for track in extended if track.alive), key=lambda track: -track.run - track.features
         )
         return Verdict(loops, candidates, reason, alive[:_TRACKS])
 
-    def _merit(self, stop: Stop) -> tuple[float, float, int]:
+    def _merit(self, stop: Stop) -> tuple[float, int]:
         features = self._compare.features(stop)
-        return features.weight, self._compare.agreement(stop), features.matches
+        return features.weight + math.log(self._compare.agreement(stop) + 8) / _MERIT, features.matches
 
     def _follow(self, track: Track, moved: float) -> Stop | None:
         """Where the track leads now: start from an equal speed, and climb the agreement from there."""
