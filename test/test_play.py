@@ -15,6 +15,7 @@ from ros_harness import CLI, PATIENCE, rows, stamp_ns, write_bag
 
 from dbow_loop.cli.main import main
 from dbow_loop.errors import DbowLoopError
+from dbow_loop.images import decode_compressed
 from dbow_loop.replay import open_input
 from dbow_loop.replay.rendered import walk
 from dbow_loop.ros.player import Player
@@ -50,17 +51,24 @@ def test_hallway_gives_the_same_loops_as_run(probe, shared_data, tmp_path):
     assert_the_node_agrees_with_run(probe, tmp_path, frames, "all_frames:=true")
 
 
-@pytest.mark.parametrize("transport", ["raw", "compressed"])
-def test_a_walk_with_skipped_and_broken_frames_gives_the_same_loops_as_run(probe, tmp_path, transport):
+def test_a_walk_with_skipped_and_broken_frames_gives_the_same_loops_as_run(probe, tmp_path):
     frames = []
     for frame in walk(rate=2, size=(400, 300)).frames:
         pixels = frame.image()
         frames += [replace(frame, image=pixels, stamp_ns=frame.stamp_ns + k * 10**8) for k in range(4)]
     frames[8] = replace(frames[8], image=np.zeros((0, 0), np.uint8))
     frames[21] = frames[20]
-    assert_the_node_agrees_with_run(probe, tmp_path, frames, "queue_size:=1", f"image_transport:={transport}")
+    assert_the_node_agrees_with_run(probe, tmp_path, frames, "queue_size:=1")
     assert probe.count("keyframes") < len(frames) / 2
     assert (probe.count("unusable"), probe.count("late"), probe.count("dropped")) == (1, 1, 0)
+
+
+def test_the_player_serves_a_compressed_node_and_frames_that_cannot_be_decoded(probe):
+    frames = walk(rate=1, size=(160, 120)).frames[:3]
+    frames[1] = replace(frames[1], image=lambda: decode_compressed(b"no image"))
+    probe.start("-p", "image_transport:=compressed", "-p", "all_frames:=true", "-r", "image:=eye")
+    probe.wait_for_counts(probe.play(frames, "eye"))
+    assert (probe.count("keyframes"), probe.count("unusable")) == (2, 1)
 
 
 @pytest.mark.parametrize(("ending", "message"), [("terminate", "has stopped"), ("kill", "stopped")])

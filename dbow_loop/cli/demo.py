@@ -43,7 +43,7 @@ def demo(arguments: argparse.Namespace) -> None:
     print("\n   now  revisits   score  inliers  true distance")
     for loop in loops:
         pair = loop["query_index"], loop["match_index"]
-        now, before = ((rendered.frames[i].stamp_ns - rendered.frames[0].stamp_ns) / 1e9 for i in pair)
+        now, before = (rendered.frames[i].stamp_ns / 1e9 for i in pair)
         metres = np.linalg.norm(rendered.poses[pair[0]][:3, 3] - rendered.poses[pair[1]][:3, 3])
         print(f"{now:4.1f} s  {before:6.1f} s  {loop['score']:6.2f}  {loop['inliers']:7}  {metres:11.2f} m")
     path = arguments.out / "match.png"
