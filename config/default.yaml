@@ -10,8 +10,23 @@
     # Make every frame a keyframe, for input that is keyframes already.
     all_frames: false
 
+    # Change of view, out of 1, that makes a keyframe.
+    keyframe_change: 0.35
+
     # Vocabulary file; empty for the one that ships.
     vocabulary: ""
+
+    # Place model file; empty for the one that ships.
+    place_model: ""
+
+    # Use the second channel, dense gradients.
+    appearance: true
+
+    # Weight words by how rare they are in this map.
+    live_idf: true
+
+    # Weight shared words by how close their descriptors are.
+    hamming_weighting: true
 
     # Image whose black pixels are ignored; scaled to each frame.
     mask: ""
@@ -22,8 +37,26 @@
     # Larger images are reduced to this area.
     working_pixels: 307200
 
+    # Score that a loop needs; higher is safer.
+    min_score: 1.0
+
     # Seconds before a keyframe can close a loop.
     min_age: 10.0
 
-    # Score that a loop needs; higher is safer.
-    min_score: 1.0
+    # Report only loops that matched features confirm.
+    geometric_only: false
+
+    # New places that are verified for each keyframe.
+    candidates: 4
+
+    # Word score that a candidate needs, as a share of the recent keyframes' best.
+    min_similarity: 0.1
+
+    # Bits by which matched descriptors may differ.
+    max_hamming: 64
+
+    # Limit on a match's distance over the runner-up's.
+    match_ratio: 0.9
+
+    # Inliers that a loop with evidence `features` needs.
+    min_inliers: 15
