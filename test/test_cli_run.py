@@ -5,11 +5,11 @@ import sys
 
 import cv2
 import pytest
-from dbow_loop.detector import LoopDetector
 from recordings import encoded, write_bag
 
 from dbow_loop.cli.main import main
 from dbow_loop.config import Config
+from dbow_loop.detector import LoopDetector
 from dbow_loop.parameter_file import load_config
 from dbow_loop.replay import open_input
 from dbow_loop.replay.rendered import walk
