@@ -11,8 +11,10 @@ import numpy as np
 from dbow_loop.config import Config
 from dbow_loop.database.store import encode_thumbnail
 from dbow_loop.errors import FrameError
+from dbow_loop.features.dense import patches_within
 from dbow_loop.features.extractor import Extractor, View
-from dbow_loop.features.orb import Features
+from dbow_loop.features.fixtures import Fixtures
+from dbow_loop.features.keypoints import Features
 from dbow_loop.features.place_model import PlaceModel
 from dbow_loop.frame import Frame
 from dbow_loop.result import Reason, Stage
@@ -38,6 +40,7 @@ class Arrival:
     travel: float = field(init=False)
     features: Features = field(init=False)
     jpeg: bytes = field(init=False)
+    fixtures: np.ndarray | None = None
     patches: np.ndarray | None = None
     place: np.ndarray | None = None
 
@@ -48,7 +51,7 @@ class Intake:
         self.timeline = Timeline(session)
         self._extractor = Extractor(config)
         self._place_model = place_model
-        self._odometers: dict[str, tuple[int, Odometer]] = {}  # by camera, with its session
+        self._cameras: dict[str, tuple[int, Odometer, Fixtures]] = {}  # by camera, with its session
 
     def take(self, frame: Frame) -> Arrival:
         return self._describe(self._select(self._decode(frame)))
@@ -75,12 +78,14 @@ class Intake:
         arrival.session, arrival.index, arrival.reason = self.timeline.place(camera, arrival.frame.stamp_ns)
         if arrival.reason:
             return arrival
-        if camera not in self._odometers or self._odometers[camera][0] != arrival.session:
-            self._odometers[camera] = arrival.session, Odometer()
-        odometer = self._odometers[camera][1]
+        if camera not in self._cameras or self._cameras[camera][0] != arrival.session:
+            self._cameras[camera] = arrival.session, Odometer(), Fixtures()
+        _, odometer, fixtures = self._cameras[camera]
         with arrival.timed("selection"):
             stepped = odometer.advance(arrival.view.thumbnail, config.keyframe_change)
-        arrival.travel = odometer.travel
+            if stepped:
+                fixtures.learn(arrival.view.thumbnail)
+        arrival.travel, arrival.fixtures = odometer.travel, fixtures.mask
         if not (stepped or config.all_frames):
             arrival.reason = Reason(
                 Stage.SELECTION, "change of view", odometer.change, config.keyframe_change, "keyframe_change"
@@ -91,11 +96,13 @@ class Intake:
         if arrival.reason:
             return arrival
         with arrival.timed("orb"):
-            arrival.features = self._extractor.extract(arrival.view).features
+            arrival.features = self._extractor.extract(arrival.view, arrival.fixtures).features
         with arrival.timed("appearance"):
             arrival.jpeg = encode_thumbnail(arrival.view.thumbnail)
             if self._place_model:
                 arrival.patches = self._place_model.patches(arrival.view.thumbnail)
+                if arrival.fixtures is not None:
+                    arrival.patches[~patches_within(arrival.fixtures)] = 0
                 arrival.place = self._place_model.vector(arrival.patches)
         return arrival
 

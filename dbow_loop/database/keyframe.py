@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from dbow_loop.database.route import Stop
-from dbow_loop.features.orb import Features
+from dbow_loop.features.keypoints import Features
 from dbow_loop.result import KeyframeInfo
 from dbow_loop.vocabulary.bow_vector import BowVector
 

@@ -5,7 +5,7 @@ import sqlite3
 import cv2
 import numpy as np
 
-from dbow_loop.features.orb import Features
+from dbow_loop.features.keypoints import Features
 
 _SCHEMA = """
 PRAGMA page_size = 16384;

@@ -20,6 +20,7 @@ class Background:
     def remove(self, patches: np.ndarray) -> np.ndarray:
         """What is particular to this view: COMPONENTS × GRID² int8, each column up to PATCH_LENGTH long."""
         rest = patches - self._mean
+        rest[~patches.any(axis=1)] = 0  # masked
         rest *= (PATCH_LENGTH / np.sqrt(np.einsum("ij,ij->i", rest, rest) + _FAINT**2))[:, None]
         return np.ascontiguousarray(np.rint(rest, out=rest).astype(np.int8).T)
 

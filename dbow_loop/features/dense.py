@@ -37,6 +37,12 @@ def dense_gradients(thumbnail: np.ndarray) -> np.ndarray:
     return _patches(_cell_histograms(smooth))
 
 
+def patches_within(mask: np.ndarray) -> np.ndarray:
+    """Which patches lie mostly where `mask`, an image of any size, is 255."""
+    cells = cv2.resize(mask, (_SPAN, _SPAN), interpolation=cv2.INTER_AREA)
+    return cv2.blur(cells, (CELLS, CELLS), anchor=(0, 0))[:GRID, :GRID].ravel() > 170
+
+
 def grid_regions(rows: int, columns: int) -> np.ndarray:
     """Each patch's share in each of rows × columns regions, which blend so that a shift changes little."""
     down, across = (

@@ -9,7 +9,7 @@ import numpy as np
 from dbow_loop.config import Config
 from dbow_loop.errors import ConfigError, DbowLoopError, FrameError
 from dbow_loop.features.dense import make_thumbnail, scaled
-from dbow_loop.features.orb import Features, extract_orb
+from dbow_loop.features.keypoints import Features, extract_orb
 from dbow_loop.frame import ImageSource
 from dbow_loop.images import read_image, to_grey
 
@@ -61,20 +61,24 @@ class Extractor:
         grey = scaled(grey, *(max(MIN_SIDE, round(side * zoom)) for side in (width, height)))
         thumbnail = make_thumbnail(grey)
         if self._mask is not None:
-            thumbnail = _painted_over(thumbnail, self._mask_like(thumbnail))
+            thumbnail = _painted_over(thumbnail, _sized_like(self._mask, thumbnail))
         if thumbnail.max() - thumbnail.min() < 4:
             raise FrameError("the image is blank")
         return View(grey, thumbnail, (width, height))
 
-    def extract(self, view: View) -> Description:
-        mask = None
+    def extract(self, view: View, fixtures: np.ndarray | None = None) -> Description:
+        """Extract where neither the user's mask nor `fixtures`, a mask of any size, is 0."""
+        mask = None if fixtures is None else _sized_like(fixtures, view.grey)
         if self._mask is not None:
-            mask = cv2.erode(self._mask_like(view.grey), np.ones((_MASK_MARGIN, _MASK_MARGIN), np.uint8))
+            own = cv2.erode(
+                _sized_like(self._mask, view.grey), np.ones((_MASK_MARGIN, _MASK_MARGIN), np.uint8)
+            )
+            mask = own if mask is None else mask & own
         return Description(extract_orb(view.grey, self._count, mask, view.size), view.thumbnail, view.size)
 
-    def _mask_like(self, image: np.ndarray) -> np.ndarray:
-        assert self._mask is not None
-        return cv2.resize(self._mask, image.shape[::-1], interpolation=cv2.INTER_NEAREST)
+
+def _sized_like(mask: np.ndarray, image: np.ndarray) -> np.ndarray:
+    return cv2.resize(mask, image.shape[::-1], interpolation=cv2.INTER_NEAREST)
 
 
 def _read_mask(path: str) -> np.ndarray:

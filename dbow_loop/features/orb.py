@@ -5,33 +5,17 @@ Here OpenCV's FAST proposes corners on each level, the cells of a grid take turn
 OpenCV's ORB describes the chosen ones.
 """
 
-from dataclasses import dataclass
-
 import cv2
 import numpy as np
 from numba import njit
+
+from dbow_loop.features.keypoints import Features
 
 LEVELS = 8
 SCALE = 1.2
 _RADIUS = 15  # of ORB's patch
 _BORDER = _RADIUS + 1
 _FEATURES_PER_CELL = 4
-
-
-@dataclass(frozen=True, eq=False)
-class Features:
-    """Keypoints and their descriptors, row for row."""
-
-    pixels: np.ndarray  # N × 2 float32
-    angles: np.ndarray  # N float32, in degrees
-    octaves: np.ndarray  # N uint8: the pyramid level
-    descriptors: np.ndarray  # N × 32 uint8
-
-    def __len__(self) -> int:
-        return len(self.pixels)
-
-    def __getitem__(self, rows: np.ndarray) -> "Features":
-        return Features(self.pixels[rows], self.angles[rows], self.octaves[rows], self.descriptors[rows])
 
 
 def extract_orb(grey: np.ndarray, count: int, mask: np.ndarray | None, size: tuple[int, int]) -> Features:
@@ -73,7 +57,7 @@ def _spread_corners(level: np.ndarray, wanted: int, mask: np.ndarray | None) -> 
         mask = cv2.resize(mask, level.shape[::-1], interpolation=cv2.INTER_NEAREST)[
             margin:-margin, margin:-margin
         ]
-    found = cv2.FastFeatureDetector.create(_fast_threshold(level)).detect(inner, mask)
+    found = cv2.FastFeatureDetector.create(_fast_threshold(inner, mask)).detect(inner, mask)
     if not found or not wanted:
         return np.empty((0, 2), np.int32)
     corners = np.asarray(cv2.KeyPoint.convert(found), np.int32)
@@ -84,15 +68,10 @@ def _spread_corners(level: np.ndarray, wanted: int, mask: np.ndarray | None) -> 
     return corners[order[np.argsort(_turns(cells), kind="stable")[:wanted]]] + margin
 
 
-@njit(cache=True, nogil=True)
-def _fast_threshold(level: np.ndarray) -> int:
+def _fast_threshold(level: np.ndarray, mask: np.ndarray | None) -> int:
     """Follow the typical contrast: dim or blurred images keep their corners, and busy ones stay quick."""
-    total = samples = 0
-    for y in range(0, level.shape[0] - 3, 5):
-        for x in range(0, level.shape[1] - 3, 5):
-            total += min(abs(np.int64(level[y, x]) - np.int64(level[y + 3, x + 3])), 40)
-            samples += 1
-    return max(3, round(1.6 * total / samples))
+    contrasts = np.minimum(cv2.absdiff(level[:-3:7, :-3], level[3::7, 3:]), 40)
+    return max(3, round(1.6 * cv2.mean(contrasts, None if mask is None else mask[:-3:7, :-3])[0]))
 
 
 @njit(cache=True, nogil=True)

@@ -1,29 +1,46 @@
 """Spatial agreement of two keyframes' dense patches: the evidence that is left at night."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 
 from dbow_loop.features.background import PATCH_LENGTH
-from dbow_loop.features.dense import GRID
+from dbow_loop.features.dense import CELL, CELLS, GRID, SIDE
 from dbow_loop.verification.spread import beyond_one_object
 
 # Neighbouring patches overlap by three quarters, so every second one of the query tells nearly as much.
 _PROBES = np.arange(GRID * GRID).reshape(GRID, GRID)[::2, ::2].ravel()
+_CENTRES = (np.stack([_PROBES % GRID, _PROBES // GRID], axis=1) + (CELLS + 1) / 2) * CELL / SIDE
 _INDEX_MASK = 1023
 _MAX_RISE = 6  # patches that a match may lie above or below; sideways it may lie anywhere
 _REACH = 10  # patches; further apart, parallax hides whether two matches belong together
 _OVERHANG = 2  # patches whose centre is beside an object still see it
 
 
-def probes(patches: np.ndarray) -> np.ndarray:
-    """The form in which a query's patches are compared."""
-    return np.ascontiguousarray(patches[:, _PROBES].T, np.float32)
+class Agreement(NamedTuple):
+    """How strongly patches choose each other and move together."""
+
+    spread: float = 0.0  # beyond any one object
+    whole: float = 0.0
 
 
-def agreement(query_probes: np.ndarray, patches: np.ndarray) -> float:
-    """How strongly patches choose each other and move together, beyond any one object."""
+def probes(patches: np.ndarray, hidden: np.ndarray | None = None) -> np.ndarray:
+    """The form in which a query's patches are compared, without those that touch the `hidden` box.
+
+    That is ((left, top), (right, bottom)), in shares of the view.
+    """
+    rows = np.ascontiguousarray(patches[:, _PROBES].T, np.float32)
+    if hidden is not None:
+        reach = CELLS / 2 * CELL / SIDE
+        rows[((hidden[0] - reach < _CENTRES) & (hidden[1] + reach > _CENTRES)).all(axis=1)] = 0
+    return rows
+
+
+def agreement(query_probes: np.ndarray, patches: np.ndarray) -> Agreement:
     # Small whole numbers, so the product is exact whatever the BLAS.
-    return beyond_one_object(_support(query_probes @ patches.astype(np.float32)), _OVERHANG)
+    support = _support(query_probes @ patches.astype(np.float32))
+    return Agreement(beyond_one_object(support, _OVERHANG), float(support.sum()))
 
 
 @njit(cache=True, nogil=True, fastmath=True)

@@ -37,9 +37,9 @@ def epipolar_inliers(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> np.
     return pairs[fitting]
 
 
-def off_the_plane(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> np.ndarray:
-    """The pairs that the scene's main plane does not explain. No poster or screen has any."""
-    return pairs[~_fitting(cv2.findHomography, query, other, pairs, _PLANE_PIXELS, default=True)]
+def on_one_plane(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> np.ndarray:
+    """Which pairs the scene's main plane explains."""
+    return _fitting(cv2.findHomography, query, other, pairs, _PLANE_PIXELS, default=True)
 
 
 def _fitting(

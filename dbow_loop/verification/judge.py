@@ -10,8 +10,8 @@ from dbow_loop.database.keyframe_map import KeyframeMap
 from dbow_loop.database.route import Stop
 from dbow_loop.result import Evidence, Loop, Reason, Stage
 from dbow_loop.verification.candidates import ISLAND, Ranking, island_leaders
-from dbow_loop.verification.consistency import Track, extend
-from dbow_loop.verification.evidence import Comparer
+from dbow_loop.verification.consistency import Track, extend, own_evidence
+from dbow_loop.verification.evidence import Comparer, Contrast
 
 _TRACKS = 3
 _CLIMB = 3
@@ -50,17 +50,19 @@ class Judge:
             if len(places) < followed + config.candidates or _place_of(places, stop):
                 _group(places, stop)
         best = [max(place, key=self._merit) for place in places]
-        fresh = sorted(best[followed:], key=compare.agreement, reverse=True)
+        fresh = sorted(best[followed:], key=self._likeness, reverse=True)
         worth_decoys = best[:followed] + fresh[:_PROMISING]
         weights = {stop: compare.features(stop).weight for stop in best}
         contrasts = {
-            stop: compare.contrast(stop) if stop in worth_decoys or weights[stop] else 0.0 for stop in best
+            stop: compare.contrast(stop) if stop in worth_decoys or weights[stop] else Contrast()
+            for stop in best
         }
         inherited: dict[Stop, Track] = {}
         for track in tracks:  # strongest first
             near = [stop for stop in best if abs(stop.steps_from(track.stop)) <= _JUMP]
             if near:
                 inherited.setdefault(max(near, key=self._merit), track)
+        rival = max((own_evidence(weights[stop], contrasts[stop]) for stop in best), default=0.0)
         extended = [
             extend(
                 inherited.get(stop),
@@ -69,6 +71,7 @@ class Judge:
                 weights[stop],
                 contrasts[stop],
                 len(compare.features(stop).inliers) > 0,
+                rival,
             )
             for stop in best
         ]
@@ -83,8 +86,8 @@ class Judge:
                         f.inlier_count,
                         f.spread,
                         f.relief,
-                        compare.agreement(t.stop),
-                        contrasts[t.stop],
+                        compare.agreement(t.stop).spread,
+                        *contrasts[t.stop],
                         t.features,
                         t.run,
                         t.score,
@@ -109,7 +112,10 @@ class Judge:
 
     def _merit(self, stop: Stop) -> tuple[float, int]:
         features = self._compare.features(stop)
-        return features.weight + math.log(self._compare.agreement(stop) + 8) / _MERIT, features.matches
+        return features.weight + math.log(self._likeness(stop) + 8) / _MERIT, features.matches
+
+    def _likeness(self, stop: Stop) -> float:
+        return sum(self._compare.agreement(stop))
 
     def _follow(self, track: Track, moved: float) -> Stop | None:
         """Where the track leads now: start from an equal speed, and climb the agreement from there."""
@@ -123,7 +129,7 @@ class Judge:
             around = (stop, *(route.beside(stop, side * max(moved, 0.3)) for side in (1, -1)))
             best = max(
                 (s for s in around if s.info.id not in self._recent),
-                key=self._compare.agreement,
+                key=self._likeness,
                 default=None,
             )
             if best is None or best is stop:

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 from dbow_loop.bits import popcount
-from dbow_loop.features.orb import Features
+from dbow_loop.features.keypoints import Features
 from dbow_loop.vocabulary.bow_vector import DirectIndex
 
 _ANGLE_BINS = 24
