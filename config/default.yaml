@@ -60,3 +60,24 @@
 
     # Inliers that a loop with evidence `features` needs.
     min_inliers: 15
+
+    # ROS camera.yaml of the first camera, in place of camera_info.
+    calibration: ""
+
+    # Whether images are rectified; auto says so if the topic's name has the word `rect`.
+    rectification: "auto"
+
+    # Optical frame in the odometry's body: `x y z qx qy qz qw`, or several as `frame_id=...; ...`.
+    mounting: ""
+
+    # Give poses between optical frames or between bodies.
+    pose_frame: "camera"
+
+    # Share of its path by which odometry may be off; 0 never rejects a loop.
+    max_drift: 0.1
+
+    # Seconds by which a companion's stamp may differ.
+    sync_tolerance: 0.02
+
+    # Seconds that a frame waits for companions or a trigger.
+    sync_wait: 2.0

@@ -1,6 +1,7 @@
 """Every parameter, once: its type, default, range and help."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
@@ -87,6 +88,31 @@ class Config:
     min_inliers: int = _parameter(
         15, "Inliers that a loop with evidence `features` needs.", (8, 1000), live=True
     )
+
+    # Poses
+    calibration: str = _parameter("", "ROS camera.yaml of the first camera, in place of camera_info.")
+    rectification: str = _parameter(
+        "auto",
+        "Whether images are rectified; auto says so if the topic's name has the word `rect`.",
+        choices=("auto", "raw", "rectified"),
+    )
+    mounting: str = _parameter(
+        "", "Optical frame in the odometry's body: `x y z qx qy qz qw`, or several as `frame_id=...; ...`."
+    )
+    pose_frame: str = _parameter(
+        "camera", "Give poses between optical frames or between bodies.", choices=("camera", "body")
+    )
+    max_drift: float = _parameter(
+        0.1, "Share of its path by which odometry may be off; 0 never rejects a loop.", (0.0, 1.0), live=True
+    )
+    sync_tolerance: float = _parameter(0.02, "Seconds by which a companion's stamp may differ.", (0.0, 1.0))
+    sync_wait: float = _parameter(2.0, "Seconds that a frame waits for companions or a trigger.", (0.0, 60.0))
+
+    def rectified(self, topic: str = "") -> bool:
+        """Whether the images on a topic are rectified, as those on image_rect are by convention."""
+        if self.rectification == "auto":
+            return re.search(r"(^|[/_])rect(ified)?($|[/_])", topic) is not None
+        return self.rectification == "rectified"
 
     def __post_init__(self) -> None:
         for name, parameter in PARAMETERS.items():

@@ -1,25 +1,40 @@
 """What goes into the detector."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
 from dbow_loop.errors import InputError
+from dbow_loop.features.calibration import Calibration
+from dbow_loop.features.keypoints import Features
 
-# A function postpones decoding to the detector's workers. It raises FrameError for a broken image.
+# A function postpones decoding to the detector's workers. It raises FrameError for broken data.
 ImageSource = np.ndarray | Callable[[], np.ndarray]
+FeatureSource = Features | Callable[[], Features]
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """One moment of one camera."""
+    """One moment of one camera: an image or a front end's features, and whatever else is known."""
 
-    image: ImageSource  # uint8 or uint16; grey, BGR or BGRA
+    image: ImageSource | None  # uint8 or uint16; grey, BGR or BGRA. None with `features`
     stamp_ns: int
     camera: str = ""  # the header's frame_id
+    _: KW_ONLY
+    features: FeatureSource | None = None
+    calibration: Calibration | None = None
+    depth: ImageSource | None = None  # registered to the image: uint16 millimetres or float metres
+    right: ImageSource | None = None  # the other image of a stereo pair
+    right_calibration: Calibration | None = None
+    odometry: np.ndarray | None = None  # 4×4: the body in the odometry's frame
+    mounting: np.ndarray | None = None  # 4×4: the camera's optical frame in the body
+    rig: str = ""  # cameras that name the same rig share one odometry; by default each has its own
+    keyframe: bool | None = None  # the caller's choice, in place of the detector's
 
     def __post_init__(self) -> None:
         if not isinstance(self.stamp_ns, int | np.integer) or not -(2**62) < self.stamp_ns < 2**62:
             raise InputError(f"a stamp is a whole number of nanoseconds, not {self.stamp_ns!r}")
         object.__setattr__(self, "stamp_ns", int(self.stamp_ns))
+        if self.image is not None and self.features is not None:
+            raise InputError("a frame has an image or features, not both")

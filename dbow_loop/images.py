@@ -57,6 +57,7 @@ def _layouts() -> dict[str, _Layout]:
 
 _LAYOUTS = _layouts()
 _ARRAY_CONVERSIONS = {1: None, 3: cv2.COLOR_BGR2GRAY, 4: cv2.COLOR_BGRA2GRAY}
+_DEPTH_TYPES = {"16uc1": "u2", "mono16": "u2", "32fc1": "f4"}
 _ROW_ALIGNMENTS = (4, 8, 16, 32, 64, 128, 256, 512)
 _BUFFER_SLACK = 1.25  # drivers round a buffer up to whole pages or blocks; more means another encoding
 _CLIPPED_PERCENT = 0.5
@@ -83,6 +84,48 @@ def decode_raw(
     layout = _LAYOUTS.get(encoding.lower())
     if layout is None:
         raise FrameError(f"the encoding {encoding!r} is not supported")
+    rows = _rows(data, width, height, step, encoding, layout)
+    if layout.conversion is None or layout.depth == 2:
+        rows = rows.copy()
+    pixels = rows.view(f"{'>' if is_bigendian else '<'}u{layout.depth}")
+    try:
+        return _convert(pixels.reshape(height, width, layout.channels), layout.conversion)
+    except cv2.error:
+        raise FrameError(f"{width}x{height} {encoding} is not a possible size for that encoding") from None
+
+
+def decode_raw_depth(
+    data: Buffer, width: int, height: int, step: int, encoding: str, is_bigendian: bool | int
+) -> np.ndarray:
+    """Decode a depth image into uint16 millimetres or float32 metres."""
+    kind = _DEPTH_TYPES.get(encoding.lower())
+    if kind is None:
+        raise FrameError(f"depth must be 16UC1 or 32FC1, not {encoding!r}")
+    rows = _rows(data, width, height, step, encoding, _Layout(depth=np.dtype(kind).itemsize))
+    return rows.copy().view(f"{'>' if is_bigendian else '<'}{kind}").astype(kind, copy=False)
+
+
+def decode_compressed_depth(data: Buffer, format: str = "") -> np.ndarray:
+    """Decode a 16-bit PNG, or image_transport's compressedDepth, which puts 12 bytes before one."""
+    content = bytes(data)
+    start = content.find(b"\x89PNG", 0, 16)
+    if start not in (0, 12):
+        raise FrameError(f"compressed depth must be a PNG, not {format!r}")
+    _check_png(content[start:])
+    depth = _decode_array(content[start:])
+    if depth.dtype != np.uint16 or depth.ndim != 2:
+        raise FrameError("compressed depth must have one channel of 16 bits")
+    if not format.lower().startswith("32fc1"):
+        return depth
+    if not start:
+        raise FrameError("compressed 32FC1 depth lacks its header")
+    scale, offset = struct.unpack_from("<ff", content, 4)  # it holds quantised inverse depth
+    with np.errstate(all="ignore"):
+        return np.where(depth, scale / (depth.astype(np.float32) - offset), np.float32(0))
+
+
+def _rows(data: Buffer, width: int, height: int, step: int, encoding: str, layout: _Layout) -> np.ndarray:
+    """The bytes of the first plane, row by row and without padding."""
     _check_size(width, height)
     buffer = np.frombuffer(data, np.uint8)
     row = width * layout.channels * layout.depth
@@ -96,15 +139,7 @@ def decode_raw(
     expected = int(step * height * layout.planes)
     if not expected <= buffer.size <= expected * _BUFFER_SLACK:
         raise FrameError(f"{label} needs {expected} bytes, but the message has {buffer.size}")
-
-    rows = buffer[: step * height].reshape(height, step)[:, :row]
-    if layout.conversion is None or layout.depth == 2:
-        rows = rows.copy()
-    pixels = rows.view(f"{'>' if is_bigendian else '<'}u{layout.depth}")
-    try:
-        return _convert(pixels.reshape(height, width, layout.channels), layout.conversion)
-    except cv2.error:
-        raise FrameError(f"{label} is not a possible size for that encoding") from None
+    return buffer[: step * height].reshape(height, step)[:, :row]
 
 
 def decode_compressed(data: Buffer) -> np.ndarray:
@@ -169,6 +204,10 @@ def _is_another_pixel_size(step: int, width: int, row: int) -> bool:
 
 
 def _decode(content: bytes) -> np.ndarray:
+    return to_grey(_decode_array(content))
+
+
+def _decode_array(content: bytes) -> np.ndarray:
     try:
         # In colour, because a decoder's own grey differs from that of the same picture sent raw.
         array = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
@@ -176,7 +215,7 @@ def _decode(content: bytes) -> np.ndarray:
         array = None
     if array is None:
         raise FrameError("the data is damaged, or not an image")
-    return to_grey(array)
+    return array
 
 
 def _decode_jpeg(content: bytes) -> np.ndarray:

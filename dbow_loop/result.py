@@ -5,12 +5,48 @@ from enum import Enum, IntEnum
 
 import numpy as np
 
+from dbow_loop import rigid
+
 
 class Evidence(IntEnum):
     """What a loop rests on. Tables carry the number, text the lower-case name."""
 
     FEATURES = 0
     APPEARANCE = 1
+
+
+class PoseKind(IntEnum):
+    """How much of a pose is known. Tables carry the number, text the lower-case name."""
+
+    NONE = 0
+    DIRECTION = 1  # the rotation, and the translation scaled to length 1
+    METRIC = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Pose:
+    """The query in the frame of the match. What is unknown is NaN."""
+
+    kind: PoseKind = PoseKind.NONE
+    transform: np.ndarray = field(default_factory=lambda: np.full((4, 4), np.nan))
+    # Of the small motion e in truth = transform · e, so in the query's frame: x, y, z, then rotation.
+    covariance: np.ndarray = field(default_factory=lambda: np.full((6, 6), np.nan))
+    why: str = ""  # it is not metric
+
+    @property
+    def values(self) -> np.ndarray:
+        """tx, ty, tz, qx, qy, qz, qw."""
+        return rigid.to_values(self.transform)
+
+    def in_body(self, query_mounting: np.ndarray | None, match_mounting: np.ndarray | None) -> "Pose":
+        """Turn a pose between optical frames into one between bodies. Lever arms need a metric one."""
+        if self.kind is not PoseKind.METRIC:
+            return Pose(why=self.why)
+        if query_mounting is None or match_mounting is None:
+            return Pose(why="the body frame needs the camera's mounting")
+        carry = rigid.adjoint(query_mounting)
+        transform = match_mounting @ self.transform @ rigid.inverse(query_mounting)
+        return Pose(self.kind, transform, carry @ self.covariance @ carry.T)
 
 
 class Stage(Enum):
@@ -25,6 +61,7 @@ class Stage(Enum):
     MATCHING = "matching"
     GEOMETRY = "geometry"
     CONSISTENCY = "consistency"
+    ODOMETRY = "odometry"  # no plausible drift explains the loop
 
 
 @dataclass(frozen=True)
@@ -67,6 +104,8 @@ class Loop:
     evidence: Evidence
     query_pixels: np.ndarray  # inliers x 2 float32, in the original image; no rows for appearance
     match_pixels: np.ndarray
+    pose: Pose = field(default_factory=lambda: Pose(why="no calibration"))  # in the frame `pose_frame`
+    match_odometry: np.ndarray | None = None  # 4×4: the body's pose that came with the match
 
     @property
     def inliers(self) -> int:

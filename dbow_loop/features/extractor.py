@@ -9,7 +9,8 @@ import numpy as np
 from dbow_loop.config import Config
 from dbow_loop.errors import ConfigError, DbowLoopError, FrameError
 from dbow_loop.features.dense import make_thumbnail, scaled
-from dbow_loop.features.keypoints import Features, extract_orb
+from dbow_loop.features.keypoints import Features
+from dbow_loop.features.orb import extract_orb
 from dbow_loop.frame import ImageSource
 from dbow_loop.images import read_image, to_grey
 
@@ -75,6 +76,14 @@ class Extractor:
             )
             mask = own if mask is None else mask & own
         return Description(extract_orb(view.grey, self._count, mask, view.size), view.thumbnail, view.size)
+
+    def unmasked(self, features: Features, size: tuple[int, int]) -> Features:
+        """Drop those of a front end's features that the user's mask hides."""
+        if self._mask is None:
+            return features
+        own = np.array(self._mask.shape[::-1])
+        columns, rows = np.clip(((features.pixels + 0.5) * own / size).astype(np.intp), 0, own - 1).T
+        return features[self._mask[rows, columns] != 0]
 
 
 def _sized_like(mask: np.ndarray, image: np.ndarray) -> np.ndarray:

@@ -1,0 +1,92 @@
+"""Rigid transforms as 4×4 matrices. A small motion is six numbers: translation, then rotation vector."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+_TOLERANCE = 0.02  # forgives numbers that were typed with two decimals
+
+
+def compose(rotation: np.ndarray, translation: np.ndarray) -> np.ndarray:
+    transform = np.eye(4)
+    transform[:3, :3], transform[:3, 3] = rotation, np.ravel(translation)
+    return transform
+
+
+def inverse(transform: np.ndarray) -> np.ndarray:
+    rotation = transform[:3, :3].T
+    return compose(rotation, -rotation @ transform[:3, 3])
+
+
+def from_motion(motion: np.ndarray) -> np.ndarray:
+    return compose(cv2.Rodrigues(np.array(motion[3:], float))[0], motion[:3])
+
+
+def to_motion(transform: np.ndarray) -> np.ndarray:
+    # Through the quaternion, because cv2.Rodrigues rounds small angles to zero.
+    values = to_values(transform)
+    half_angle = np.arctan2(np.linalg.norm(values[3:6]), values[6])
+    return np.concatenate([values[:3], 2 * values[3:6] / np.sinc(half_angle / np.pi)])
+
+
+def between(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """The motion from one pose to another, in the frame of the first."""
+    return to_motion(inverse(start) @ end)
+
+
+def lengths(motion: np.ndarray) -> np.ndarray:
+    """How far a motion goes and how far it turns: metres and radians."""
+    return np.linalg.norm(motion.reshape(2, 3), axis=1)
+
+
+def interpolate(start: np.ndarray, end: np.ndarray, share: float) -> np.ndarray:
+    return start @ from_motion(share * between(start, end))
+
+
+def from_values(values: Sequence[float] | np.ndarray) -> np.ndarray | None:
+    """Read x y z qx qy qz qw; None unless they are finite and the quaternion has length 1."""
+    numbers = np.array(values, float)
+    if not np.isfinite(numbers).all() or abs(np.linalg.norm(numbers[3:]) - 1) > _TOLERANCE:
+        return None
+    quaternion = numbers[3:] / np.linalg.norm(numbers[3:])
+    cross = skew(quaternion[:3])
+    return compose(np.eye(3) + 2 * quaternion[3] * cross + 2 * cross @ cross, numbers[:3])
+
+
+def to_values(transform: np.ndarray) -> np.ndarray:
+    """Return x y z qx qy qz qw, with qw ≥ 0. What is NaN stays NaN."""
+    rotation, trace = transform[:3, :3], np.trace(transform[:3, :3])
+    products = np.empty((4, 4))  # four times the quaternion's outer product with itself
+    products[:3, :3] = rotation + rotation.T + (1 - trace) * np.eye(3)
+    products[3, :3] = products[:3, 3] = (rotation - rotation.T)[[2, 0, 1], [1, 2, 0]]
+    products[3, 3] = 1 + trace
+    row = products[np.argmax(np.diag(products))]
+    return np.concatenate([transform[:3, 3], row / np.copysign(np.linalg.norm(row), row[3])])
+
+
+def checked(matrix: object) -> np.ndarray | None:
+    """Return a 4×4 or 3×4 matrix as an exactly rigid transform; None if it is far from one."""
+    array = np.asarray(matrix)
+    if array.shape not in ((3, 4), (4, 4)) or array.dtype.kind not in "fiu" or not np.isfinite(array).all():
+        return None
+    left, scales, right = np.linalg.svd(array[:3, :3].astype(float))
+    transform = compose(left @ right, array[:3, 3])
+    error = max(np.abs(scales - 1).max(), np.abs(array[3:] - transform[3:]).sum())
+    return transform if error <= _TOLERANCE and np.linalg.det(transform) > 0 else None
+
+
+def adjoint(transform: np.ndarray) -> np.ndarray:
+    """The 6×6 matrix that carries a small motion from the transform's right side to its left."""
+    result = np.zeros((6, 6))
+    result[:3, :3] = result[3:, 3:] = transform[:3, :3]
+    result[:3, 3:] = skew(transform[:3, 3]) @ transform[:3, :3]
+    return result
+
+
+def skew(vectors: np.ndarray) -> np.ndarray:
+    """The matrix of the cross product with a vector, or with each row."""
+    result = np.zeros((*vectors.shape, 3))
+    result[..., [2, 0, 1], [1, 2, 0]] = vectors
+    result[..., [1, 2, 0], [2, 0, 1]] = -vectors
+    return result

@@ -1,0 +1,37 @@
+"""What a keyframe keeps, beside its features, for estimating poses later."""
+
+import json
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from dbow_loop.features.calibration import Calibration
+
+
+@dataclass(frozen=True, eq=False)
+class Sensors:
+    calibration: Calibration | None = None
+    odometry: np.ndarray | None = None  # the body in the odometry's frame
+    mounting: np.ndarray | None = None  # the optical frame in the body
+    rig: str = ""  # odometry poses compare only within one rig and session
+    distance: float = 0.0  # metres along the odometry's path
+    turned: float = 0.0  # radians along it
+    jumped: tuple[float, float] = (0.0, 0.0)  # metres and radians of it that were no real motion
+    depth_noise: float = 0.0  # standard deviation of 1 / z of the features' points, in 1 / m
+    fault: str = ""  # why an input that came with the frame could not be used
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), default=np.ndarray.tolist, separators=(",", ":"))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Sensors":
+        values = json.loads(text)
+        readers = {
+            "calibration": lambda fields: Calibration(**fields),
+            "odometry": np.array,
+            "mounting": np.array,
+            "jumped": tuple,
+        }
+        return cls(
+            **values | {name: read(values[name]) for name, read in readers.items() if values.get(name)}
+        )
