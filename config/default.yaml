@@ -37,6 +37,18 @@
     # Larger images are reduced to this area.
     working_pixels: 307200
 
+    # Map file, created or continued; empty for a temporary map.
+    map: ""
+
+    # Query the map without adding to it.
+    localization: false
+
+    # Active keyframes; beyond it the most redundant retire. 0 for no limit.
+    max_keyframes: 0
+
+    # Store each keyframe's full image in the map file.
+    keep_images: false
+
     # Score that a loop needs; higher is safer.
     min_score: 1.0
 

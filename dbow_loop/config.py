@@ -68,6 +68,14 @@ class Config:
     features: int = _parameter(1000, "ORB features per keyframe.", (100, 10000))
     working_pixels: int = _parameter(307200, "Larger images are reduced to this area.", (76800, 8294400))
 
+    # Map
+    map: str = _parameter("", "Map file, created or continued; empty for a temporary map.")
+    localization: bool = _parameter(False, "Query the map without adding to it.", live=True)
+    max_keyframes: int = _parameter(
+        0, "Active keyframes; beyond it the most redundant retire. 0 for no limit.", (0, 1000000)
+    )
+    keep_images: bool = _parameter(False, "Store each keyframe's full image in the map file.")
+
     # Judge
     min_score: float = _parameter(1.0, "Score that a loop needs; higher is safer.", (0.1, 100.0), live=True)
     min_age: float = _parameter(

@@ -15,3 +15,11 @@ class InputError(DbowLoopError):
 
 class FrameError(DbowLoopError):
     """One frame cannot be used. It costs that frame only."""
+
+
+class MapError(InputError):
+    """A map file is foreign, newer, damaged, read-only or in use."""
+
+
+class StorageError(MapError):
+    """A map could not be written, as on a full disk. It is whole, and as it was before the attempt."""
