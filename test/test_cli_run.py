@@ -51,7 +51,9 @@ def test_a_run_writes_what_the_detector_finds(folder, tmp_path, capsys):
 
     assert sorted(path.name for path in tmp_path.iterdir()) == [
         "candidates.csv",
+        "frames.csv",
         "loops.csv",
+        "matches.csv",
         "params_used.yaml",
     ]
     assert load_config(tmp_path / "params_used.yaml") == config

@@ -3,14 +3,18 @@
 import argparse
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dbow_loop.cli import options
 
 if TYPE_CHECKING:
+    from dbow_loop.detector import LoopDetector
     from dbow_loop.frame import Frame
+    from dbow_loop.replay import Recording
+    from dbow_loop.replay.summary import Summary
+    from dbow_loop.result import Result
 
 
 def register(subparsers: Any) -> None:
@@ -23,21 +27,33 @@ def register(subparsers: Any) -> None:
         type=Path,
         required=True,
         metavar="DIR",
-        help="gets loops.csv, candidates.csv and the parameters",
+        help="gets loops.csv, candidates.csv, each frame's outcome and the parameters",
     )
     options.add_config_options(parser)
     parser.set_defaults(handler=run)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from tqdm import tqdm
-
     from dbow_loop.detector import LoopDetector
-    from dbow_loop.replay.output import LOOPS, run_output
-    from dbow_loop.replay.summary import Summary
+    from dbow_loop.replay.output import LOOPS
 
     config = options.config_from(arguments)
     recording = options.recording_from(arguments)
+    with LoopDetector(config) as detector:
+        summary = replay(arguments, recording, detector)
+    print(f"{summary}\nWrote {arguments.out / LOOPS}")
+
+
+def replay(
+    arguments: argparse.Namespace,
+    recording: "Recording",
+    detector: "LoopDetector",
+    observe: Callable[["Result"], None] = lambda result: None,
+) -> "Summary":
+    """Feed the recording to the detector, show the progress, and write the run's files."""
+    from dbow_loop.replay.output import run_output
+    from dbow_loop.replay.summary import Summary
+
     names = deque[str]()  # of the frames that the detector has taken and not yet answered
 
     def frames() -> Iterator["Frame"]:
@@ -46,17 +62,24 @@ def run(arguments: argparse.Namespace) -> None:
             yield record.frame()
 
     summary = Summary()
-    with LoopDetector(config) as detector, run_output(arguments.out, config) as write:
+    with run_output(arguments.out, detector.config) as write:
         restamped = f", taken as {arguments.rate:g} frames a second" if arguments.rate else ""
         print(f"Reading {arguments.input} ({recording.description}{restamped})", flush=True)
-        # A log file gets a line now and then, a terminal a live bar.
-        interval = 0.1 if sys.stderr.isatty() else 10
-        with tqdm(total=len(recording), unit="frame", mininterval=interval) as progress:
+        with progress_bar(len(recording), "frame") as progress:
             for result in detector.process_all(frames()):
-                write(result)
-                summary.add(names.popleft(), result)
+                name = names.popleft()
+                write(name, result)
+                summary.add(name, result)
+                observe(result)
                 progress.set_postfix_str(f"{summary.loops} loops", refresh=False)
                 progress.update()
         options.print_warnings(recording)
         summary.check_usable()
-    print(f"{summary}\nWrote {arguments.out / LOOPS}")
+    return summary
+
+
+def progress_bar(total: int, unit: str) -> Any:
+    from tqdm import tqdm
+
+    # A log file gets a line now and then, a terminal a live bar.
+    return tqdm(total=total, unit=unit, mininterval=0.1 if sys.stderr.isatty() else 10)

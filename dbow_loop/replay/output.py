@@ -5,22 +5,27 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from dbow_loop.config import Config
 from dbow_loop.errors import InputError
 from dbow_loop.parameter_file import write_config
+from dbow_loop.replay.details import FRAME_COLUMNS, FRAMES, MATCH_COLUMNS, MATCHES, frame_row, match_row
 from dbow_loop.replay.stamps import format_stamp
-from dbow_loop.result import Loop, Result
+from dbow_loop.result import Loop, PoseKind, Result
 
 LOOPS, CANDIDATES, PARAMETERS = "loops.csv", "candidates.csv", "params_used.yaml"
+_POSE = ("tx", "ty", "tz", "qx", "qy", "qz", "qw")
+_COVARIANCE = tuple(f"cov_{row}{column}" for row in range(6) for column in range(row, 6))
 COLUMNS = (
     *(f"{side}_{what}" for what in ("index", "session", "camera", "stamp") for side in ("query", "match")),
-    *("score", "inliers", "evidence", "pose", "tx", "ty", "tz", "qx", "qy", "qz", "qw"),
+    *("score", "inliers", "evidence", "pose", *_POSE, *_COVARIANCE),
 )
 
 
 @contextmanager
-def run_output(folder: Path, config: Config) -> Iterator[Callable[[Result], None]]:
-    """Give a function that writes one result.
+def run_output(folder: Path, config: Config) -> Iterator[Callable[[str, Result], None]]:
+    """Give a function that writes one frame's result, under the frame's name.
 
     Files are named *.partial until the run succeeds, so a failed one neither destroys an earlier run nor
     passes for a whole one, and what it did find is kept.
@@ -28,16 +33,19 @@ def run_output(folder: Path, config: Config) -> Iterator[Callable[[Result], None
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and the output needs a folder")
     folder.mkdir(parents=True, exist_ok=True)
-    partial = {name: folder / f"{name}.partial" for name in (PARAMETERS, CANDIDATES, LOOPS)}
+    columns = {FRAMES: FRAME_COLUMNS, MATCHES: MATCH_COLUMNS, CANDIDATES: COLUMNS, LOOPS: COLUMNS}
+    partial = {name: folder / f"{name}.partial" for name in (PARAMETERS, *columns)}
     write_config(config, partial[PARAMETERS])
     with ExitStack() as stack:
         tables = {}
-        for name in (LOOPS, CANDIDATES):
+        for name in columns:
             file = stack.enter_context(partial[name].open("w", newline="", encoding="utf-8"))
-            tables[name] = csv.DictWriter(file, COLUMNS, lineterminator="\n")
+            tables[name] = csv.DictWriter(file, columns[name], lineterminator="\n")
             tables[name].writeheader()
 
-        def write(result: Result) -> None:
+        def write(name: str, result: Result) -> None:
+            tables[FRAMES].writerow(frame_row(name, result))
+            tables[MATCHES].writerows(map(match_row, result.loops))
             tables[LOOPS].writerows(map(_row, result.loops))
             tables[CANDIDATES].writerows(map(_row, result.candidates))
 
@@ -51,8 +59,12 @@ def _row(loop: Loop) -> dict[str, object]:
         "score": float(loop.score),  # in full, so that a threshold on it picks the same rows as min_score
         "inliers": loop.inliers,
         "evidence": loop.evidence.name.lower(),
-        "pose": "none",
+        "pose": loop.pose.kind.name.lower(),
     }
+    if loop.pose.kind:
+        row |= zip(_POSE, loop.pose.values.tolist(), strict=True)
+    if loop.pose.kind is PoseKind.METRIC:
+        row |= zip(_COVARIANCE, loop.pose.covariance[np.triu_indices(6)].tolist(), strict=True)
     for side, keyframe in (("query", loop.query), ("match", loop.match)):
         row[f"{side}_index"] = keyframe.index
         row[f"{side}_session"] = keyframe.session

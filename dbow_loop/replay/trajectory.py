@@ -33,12 +33,21 @@ class Trajectory:
     poses: np.ndarray  # N × 4 × 4; only without stamps may one be NaN, for unknown
 
     @classmethod
-    def ordered(cls, stamps_ns: np.ndarray, poses: np.ndarray) -> "Trajectory":
+    def ordered(cls, stamps_ns: np.ndarray, poses: np.ndarray, source: str) -> "Trajectory":
         """Sort by stamp, and keep one known pose for each."""
         known = np.isfinite(poses).all(axis=(1, 2))
         stamps_ns, poses = stamps_ns[known], poses[known]
         order = np.lexsort((*poses[:, :3, 3].T, stamps_ns))
         unique, first = np.unique(stamps_ns[order], return_index=True)
+        if len(unique) < 2:
+            raise InputError(f"{source} has fewer than two poses with different stamps")
+        # Motion capture repeats a stamp now and then, and joined files repeat whole rows.
+        moved = np.diff(poses[order, :3, 3], axis=0).any(axis=1)
+        if (moved & (np.diff(stamps_ns[order]) == 0)).sum() > len(unique) / 10:
+            raise InputError(
+                f"{source} has many different poses with the same stamp; "
+                "were the stamps rounded, or did the clock restart?"
+            )
         return cls(unique, poses[order[first]])
 
     def at(self, stamps_ns: np.ndarray) -> np.ndarray:
@@ -85,14 +94,7 @@ def read_trajectory(path: Path) -> Trajectory:
     stamps = _stamps_ns(
         path, lines, [Decimal(row.cells[time]) for row in rows], header[time] if header else ""
     )
-    trajectory = Trajectory.ordered(stamps, poses)
-    if len(trajectory.poses) < 2:
-        raise InputError(f"{path} has fewer than two poses with different stamps")
-    # Motion capture repeats a stamp now and then, and joined files repeat whole rows.
-    distinct = np.unique(np.c_[stamps - stamps.min(), poses[:, :3, 3]][np.isfinite(poses[:, 0, 3])], axis=0)
-    if len(trajectory.poses) < 0.9 * len(distinct):
-        raise InputError(f"{path} has many poses with the same stamp; were they rounded by a spreadsheet?")
-    return trajectory
+    return Trajectory.ordered(stamps, poses, str(path))
 
 
 def poses_from(rows: np.ndarray) -> np.ndarray:
@@ -122,8 +124,8 @@ def _usual_columns(path: Path, line: int, cells: list[str]) -> list[int]:
         return _EUROC
     if len(cells) != len(_TUM):
         raise InputError(
-            f"{path}, line {line}: {len(cells)} numbers, but a trajectory has 8 (TUM: stamp x y z qx qy qz qw), "
-            "12 (KITTI) or 17 (EuRoC), or a header with those names"
+            f"{path}, line {line}: {len(cells)} numbers, but a trajectory has 8 "
+            "(TUM: stamp x y z qx qy qz qw), 12 (KITTI) or 17 (EuRoC), or a header with those names"
         )
     if path.suffix.lower() == ".csv" and float(cells[0]) > 1e17:
         raise InputError(
