@@ -1,18 +1,26 @@
 """The Fisher vector of Klein, Lev, Sadeh and Wolf (2015), for sets of real-valued vectors."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from dbow_loop.array_file import Layout
-from dbow_loop.encoders.contract import checked_set, sample_vectors, unit
+from dbow_loop.encoders.contract import (
+    check_counts,
+    checked_arrays,
+    checked_set,
+    sample_vectors,
+    softmax,
+    unit,
+)
 from dbow_loop.errors import InputError
 
 PARTS = ("weights", "means", "deviations")
 _MAX_PCA_SETS = 4000
+_MIN_DEVIATION = 1e-6  # fitted ones are 0.1 or more
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,24 +44,27 @@ class FisherEncoder:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "FisherEncoder":
-        """Rebuild an encoder from stored arrays of LAYOUT's dimensions, or say that they do not fit."""
-        encoder = cls(**{name: arrays[name].astype(np.float32) for name in cls.LAYOUT})
+        """Rebuild an encoder from stored arrays, or say that they do not fit."""
+        encoder = cls(**checked_arrays(arrays, cls.LAYOUT))
         gaussians, components = encoder.means.shape
         if not (
-            all(np.isfinite(array).all() for array in vars(encoder).values())
-            and encoder.unmixing.shape == (len(encoder.centre), components)
+            encoder.unmixing.shape == (len(encoder.centre), components)
             and (encoder.weights.shape, encoder.deviations.shape) == ((gaussians,), encoder.means.shape)
             and gaussians
-            and components
-            and min(encoder.weights.min(), encoder.deviations.min()) > 0
+            and encoder.unmixing.size
+            and encoder.weights.min() > 0
+            and encoder.deviations.min() > _MIN_DEVIATION
             and len(encoder.parts) == len(PARTS)
             and encoder.parts.any()
+            and (not len(encoder.regions) or _are_regions(encoder.regions))
         ):
             raise InputError("the Fisher encoder's arrays do not fit together")
         length = (
             max(len(encoder.regions), 1) * gaussians * np.dot(encoder.parts != 0, [1, components, components])
         )
-        if encoder.pca.size and not encoder.pca.shape[1] == len(encoder.pca_centre) == length:
+        if (len(encoder.pca) or len(encoder.pca_centre)) and not (
+            len(encoder.pca) and encoder.pca.shape[1] == len(encoder.pca_centre) == length
+        ):
             raise InputError("the Fisher encoder's PCA does not fit its gradients")
         return encoder
 
@@ -67,22 +78,29 @@ class FisherEncoder:
         regions: np.ndarray | None = None,
         dimensions: int | None = None,
         seed: int = 0,
+        whiten: bool = True,
     ) -> "FisherEncoder":
         """Fit one mixture to the whole corpus. `components` defaults to all, `dimensions` to no PCA."""
-        from sklearn.decomposition import PCA, FastICA
+        from sklearn.decomposition import FastICA
+        from sklearn.exceptions import ConvergenceWarning
         from sklearn.mixture import GaussianMixture
 
         if not parts or set(parts) - set(PARTS):
             raise InputError(f"the parts of a Fisher vector are {', '.join(PARTS)}; got {list(parts)}")
+        check_counts(gaussians=gaussians, components=components, dimensions=dimensions)
+        if regions is not None and not _are_regions(np.asarray(regions)):
+            raise InputError("the regions must be a table of shares from 0 to 1, a row for each region")
         vectors = sample_vectors(sets, gaussians, seed)
         centre = vectors.mean(axis=0)
         # Whitened here, because FastICA's own whitening differs between scikit-learn's versions.
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(vectors.T)))
         kept = np.flatnonzero(variances > 1e-9 * variances[-1])[::-1][:components]
         whitening = axes[:, kept] / np.sqrt(variances[kept])
-        ica = FastICA(whiten=False, random_state=seed, max_iter=1000, tol=1e-3).fit(
-            (vectors - centre) @ whitening
-        )
+        ica = FastICA(whiten=False, random_state=seed, max_iter=1000, tol=1e-3)
+        with warnings.catch_warnings():
+            # Among near-Gaussian components it never settles, because any rotation of them is as good.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            ica.fit((vectors - centre) @ whitening)
         unmixing = whitening @ ica.components_.T
         mixture = GaussianMixture(
             gaussians, covariance_type="diag", reg_covar=1e-2, tol=1e-2, random_state=seed
@@ -94,21 +112,31 @@ class FisherEncoder:
             *([], np.empty((0, 0))),
         )
         encoder = cls(*(np.array(array, np.float32) for array in arrays))
-        if dimensions is None:
-            return encoder
+        return encoder if dimensions is None else encoder._with_pca(sets, dimensions, whiten, seed)
+
+    def _with_pca(
+        self, sets: Sequence[np.ndarray], dimensions: int, whiten: bool, seed: int
+    ) -> "FisherEncoder":
+        from sklearn.decomposition import PCA
+
         chosen = np.random.default_rng(seed).permutation(len(sets))[:_MAX_PCA_SETS]
-        encoded = np.array([encoder.encode(sets[i]) for i in chosen])
-        pca = PCA(min(dimensions, *encoded.shape), random_state=seed).fit(encoded)
-        # Whitened, so that the few ways in which all sets differ most do not decide their likeness.
-        scales = np.sqrt(
-            pca.explained_variance_[0] / (pca.explained_variance_ + 1e-3 * pca.explained_variance_[0])
-        )
-        axes = np.ascontiguousarray(pca.components_ * scales[:, None], np.float32)
-        return replace(encoder, pca_centre=pca.mean_, pca=axes)
+        encoded = np.array([self.encode(sets[i]) for i in chosen])
+        if (encoded == encoded[0]).all():
+            raise InputError("PCA needs at least 2 different sets")
+        # N sets span N − 1 directions. One more would be arbitrary, and whitening would make it the loudest.
+        pca = PCA(min(dimensions, len(encoded) - 1, encoded.shape[1]), random_state=seed).fit(encoded)
+        axes, variances = pca.components_, pca.explained_variance_
+        if whiten:  # so that the few ways in which all sets differ most do not decide their likeness
+            axes = axes * np.sqrt(variances[0] / (variances + 1e-3 * variances[0]))[:, None]
+        return replace(self, pca_centre=pca.mean_, pca=np.ascontiguousarray(axes, np.float32))
 
     def encode(self, vectors: np.ndarray) -> np.ndarray:
-        """Turn a set, one vector a row, into one float32 vector of unit length."""
-        return self.encode_components(self.components(vectors))
+        """Turn a set, one vector a row, into one float32 vector of unit length; an empty set into zero."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            encoded = self.encode_components(self.components(vectors))
+        if not np.isfinite(encoded).all():
+            raise InputError("a set holds values far beyond those that the encoder was fitted on")
+        return encoded
 
     def components(self, vectors: np.ndarray) -> np.ndarray:
         """The independent components of each vector: over the corpus, white and centred."""
@@ -118,7 +146,10 @@ class FisherEncoder:
         """`encode`, for a caller who has the components already."""
         gradients = self.gradients(components)
         encoded = unit(unit(np.copysign(np.sqrt(np.abs(gradients)), gradients)).ravel())
-        return unit(self.pca @ (encoded - self.pca_centre)) if self.pca.size else encoded
+        if not self.pca.size:
+            return encoded
+        # Centring would give an empty set a direction, and so a likeness to real ones.
+        return unit(self.pca @ (encoded - self.pca_centre if len(components) else encoded))
 
     def gradients(self, components: np.ndarray) -> np.ndarray:
         """The mean log-likelihood's gradient over the root of the Fisher information, a row per region."""
@@ -126,10 +157,7 @@ class FisherEncoder:
         if regions.shape[1] != len(components):
             raise InputError(f"the regions are for sets of {regions.shape[1]} vectors, not {len(components)}")
         powers = np.hstack([np.ones_like(components[:, :1]), components, components * components])
-        posteriors = self._log_densities @ powers.T
-        posteriors -= posteriors.max(axis=0)
-        np.exp(np.maximum(posteriors, -40, out=posteriors), out=posteriors)  # denormals are slow
-        posteriors /= posteriors.sum(axis=0)
+        posteriors = softmax(self._log_densities() @ powers.T)
         shares = regions / np.maximum(regions.sum(axis=1, keepdims=True), 1)
         moments = (shares[:, None, :] * posteriors) @ powers
         width = components.shape[1]
@@ -143,7 +171,6 @@ class FisherEncoder:
         used = [part / np.sqrt(weights) for part, on in zip(by_part, self.parts, strict=True) if on]
         return np.hstack([part.reshape(len(regions), -1) for part in used])
 
-    @cached_property
     def _log_densities(self) -> np.ndarray:
         """Each weighted Gaussian's log-density, as coefficients of (1, x, x²)."""
         precisions = self.deviations**-2
@@ -151,3 +178,7 @@ class FisherEncoder:
             axis=1
         )
         return np.hstack([constant[:, None], self.means * precisions, -precisions / 2])
+
+
+def _are_regions(regions: np.ndarray) -> bool:
+    return bool(regions.ndim == 2 and regions.any() and ((regions >= 0) & (regions <= 1)).all())
