@@ -49,12 +49,13 @@ setup(
         "opencv-python-headless>=4.5.4",
         "PyYAML>=5.4",
         "rosbags>=0.11.9",
+        "scikit-learn>=1.0",
         "tqdm>=4.57",
     ],
     extras_require={
         # For the demo and the tests where ROS is not installed. The wheels exist for this platform only.
         "ros": [f"{wheel}; sys_platform == 'linux' and platform_machine == 'x86_64'" for wheel in ROS_WHEELS],
-        "test": ["hypothesis", "pytest", "scikit-learn>=1.0", "setuptools"],
+        "test": ["hypothesis", "pytest", "setuptools"],
         "lint": ["mypy", "ruff", "types-PyYAML", "types-tqdm"],
     },
     entry_points={

@@ -19,6 +19,9 @@
     # Place model file; empty for the one that ships.
     place_model: ""
 
+    # File from `dbow-loop labels train`; the node then names each keyframe.
+    label_model: ""
+
     # Use the second channel, dense gradients.
     appearance: true
 

@@ -59,6 +59,9 @@ class Config:
     # Features
     vocabulary: str = _parameter("", "Vocabulary file; empty for the one that ships.")
     place_model: str = _parameter("", "Place model file; empty for the one that ships.")
+    label_model: str = _parameter(
+        "", "File from `dbow-loop labels train`; the node then names each keyframe."
+    )
     appearance: bool = _parameter(True, "Use the second channel, dense gradients.")
     live_idf: bool = _parameter(True, "Weight words by how rare they are in this map.")
     hamming_weighting: bool = _parameter(

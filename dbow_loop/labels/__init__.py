@@ -1,0 +1,1 @@
+"""Names for places: classifiers on the encoders, and a map at a glance."""
