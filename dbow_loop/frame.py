@@ -24,6 +24,7 @@ class Frame:
     _: KW_ONLY
     features: FeatureSource | None = None
     calibration: Calibration | None = None
+    rectified: bool = False  # which half of the file in the parameter `calibration` applies
     depth: ImageSource | None = None  # registered to the image: uint16 millimetres or float metres
     right: ImageSource | None = None  # the other image of a stereo pair
     right_calibration: Calibration | None = None

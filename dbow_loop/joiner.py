@@ -19,7 +19,7 @@ from dbow_loop.timeline import SECOND
 MAX_WAITING = 128  # frames, and messages of each companion that is an image
 _MAX_POSES = 8192
 _MAX_CAMERAS = 64  # frame_ids on one topic
-_STEREO_SHARE = 4  # of the tolerance: the rig's motion between the two images would pass for disparity
+STEREO_SHARE = 4  # of the tolerance: the rig's motion between the two images would pass for disparity
 
 # Gives the pose of a camera's frame in a body's frame, or None: (body, camera) -> 4×4.
 MountingLookup = Callable[[str, str], np.ndarray | None]
@@ -186,16 +186,14 @@ class Joiner:
         return Stamped(1)
 
     def _joined(self, frame: Frame) -> Frame:
-        if not (self._newest or self._buffers or self._calibrations):
-            return frame
         stamp, tolerance = frame.stamp_ns, self._tolerance
-        found: dict[str, Any] = {"rig": self._rig}
+        found: dict[str, Any] = {"rig": self._rig, "rectified": self._rectified}
         depths, rights = self._depths(frame), self._buffer(Companion.RIGHT)
         if depth := depths.nearest(stamp, tolerance):
             found["depth"] = depth[1]
         elif not depths.stamps and self._newest.get(Companion.DEPTH) is not None and len(self._cameras) == 1:
             self._warn(f"depth is not used: it is not registered to the image's frame_id {frame.camera!r}")
-        if len(self._cameras) == 1 and (right := rights.nearest(stamp, tolerance // _STEREO_SHARE)):
+        if len(self._cameras) == 1 and (right := rights.nearest(stamp, tolerance // STEREO_SHARE)):
             found["right"], found["right_calibration"] = right[1], self._right_calibration
         for images in (depths, rights):
             del images.stamps[: (old := sum(s < stamp - tolerance for s in images.stamps[:-1]))]

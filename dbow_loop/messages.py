@@ -34,17 +34,17 @@ def frame_from(message: Any) -> Frame:
 def image_from(message: Any) -> ImageSource:
     if hasattr(message, "format"):
         return partial(decode_compressed, message.data)
-    return partial(decode_raw, *_raw_fields(message))
+    return partial(decode_raw, *raw_fields(message))
 
 
 def depth_from(message: Any) -> ImageSource:
     """An Image of 16UC1 millimetres or 32FC1 metres, or the CompressedImage of compressedDepth."""
     if hasattr(message, "format"):
         return partial(decode_compressed_depth, message.data, message.format)
-    return partial(decode_raw_depth, *_raw_fields(message))
+    return partial(decode_raw_depth, *raw_fields(message))
 
 
-def _raw_fields(m: Any) -> tuple[Any, int, int, int, str, bool]:
+def raw_fields(m: Any) -> tuple[Any, int, int, int, str, bool]:
     return m.data, m.width, m.height, m.step, m.encoding, bool(m.is_bigendian)
 
 

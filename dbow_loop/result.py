@@ -38,6 +38,11 @@ class Pose:
         """tx, ty, tz, qx, qy, qz, qw."""
         return rigid.to_values(self.transform)
 
+    def inverse(self) -> "Pose":
+        """The match in the frame of the query."""
+        carry = rigid.adjoint(self.transform)
+        return Pose(self.kind, rigid.inverse(self.transform), carry @ self.covariance @ carry.T, self.why)
+
     def in_body(self, query_mounting: np.ndarray | None, match_mounting: np.ndarray | None) -> "Pose":
         """Turn a pose between optical frames into one between bodies. Lever arms need a metric one."""
         if self.kind is not PoseKind.METRIC:

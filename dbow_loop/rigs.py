@@ -1,5 +1,6 @@
 """What is known of each frame's camera and body: the frame's own word, or the parameters'."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ class Rigs:
     """Takes frames in order. A parameter that names no camera is for the first one only."""
 
     def __init__(self, config: Config) -> None:
-        self._calibration = _read(config) if config.calibration else None
+        self._from_file = _read(config) if config.calibration else {}
         self._mountings = parse_mountings(config.mounting)
         self._first_camera: str | None = None
         self._paths: dict[str, tuple[int, OdometryPath]] = {}  # by rig, with its session
@@ -27,7 +28,10 @@ class Rigs:
     def calibration(self, frame: Frame) -> Calibration | None:
         if self._first_camera is None:
             self._first_camera = frame.camera
-        return (self._calibration if frame.camera == self._first_camera else None) or frame.calibration
+        own = self._from_file.get(frame.rectified) if frame.camera == self._first_camera else None
+        if own and frame.calibration:  # the right camera is placed relative to the frame's own calibration
+            return replace(own, placement=frame.calibration.placement)
+        return own or frame.calibration
 
     def sensors(self, frame: Frame, session: int, size: tuple[int, int]) -> Sensors:
         calibration, fault = self.calibration(frame), ""
@@ -56,8 +60,10 @@ class Rigs:
         return self._mountings.get(frame.camera, frame.mounting if unnamed is None else unnamed)
 
 
-def _read(config: Config) -> Calibration | None:
+def _read(config: Config) -> dict[bool, Calibration | None]:
+    """The file's calibration, by what a frame says of its rectification."""
+    path, says = Path(config.calibration).expanduser(), config.rectification == "auto"
     try:
-        return read_calibration(Path(config.calibration).expanduser(), config.rectified())
+        return {said: read_calibration(path, said if says else config.rectified()) for said in (False, True)}
     except InputError as error:
         raise ConfigError(f"parameter calibration: {error}") from None

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
+from dbow_loop.errors import InputError
 from dbow_loop.features.calibration import Calibration
 
 
@@ -20,18 +21,30 @@ class Sensors:
     depth_noise: float = 0.0  # standard deviation of 1 / z of the features' points, in 1 / m
     fault: str = ""  # why an input that came with the frame could not be used
 
+    @property
+    def camera_pose(self) -> np.ndarray | None:
+        """The optical frame in the odometry's frame."""
+        return None if self.odometry is None or self.mounting is None else self.odometry @ self.mounting
+
     def to_json(self) -> str:
         return json.dumps(asdict(self), default=np.ndarray.tolist, separators=(",", ":"))
 
     @classmethod
     def from_json(cls, text: str) -> "Sensors":
+        """Read what `to_json` wrote, in this release or an earlier one. Raises ValueError for anything else."""
         values = json.loads(text)
         readers = {
             "calibration": lambda fields: Calibration(**fields),
-            "odometry": np.array,
-            "mounting": np.array,
+            "odometry": _matrix,
+            "mounting": _matrix,
             "jumped": tuple,
         }
-        return cls(
-            **values | {name: read(values[name]) for name, read in readers.items() if values.get(name)}
-        )
+        try:
+            read = {name: reader(values[name]) for name, reader in readers.items() if values.get(name)}
+            return cls(**values | read)
+        except (AttributeError, TypeError) as error:
+            raise InputError(f"a keyframe's sensors are damaged: {error}") from None
+
+
+def _matrix(rows: list[list[float]]) -> np.ndarray:
+    return np.array(rows, float).reshape(4, 4)

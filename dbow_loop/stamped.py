@@ -1,6 +1,7 @@
 """A bounded buffer of one topic's values, looked up by stamp."""
 
 from bisect import bisect_left
+from collections.abc import Iterable
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -19,6 +20,14 @@ class Stamped(Generic[Value]):
         self.stamps: list[int] = []
         self.values: list[Value] = []
         self._limit = limit
+
+    @classmethod
+    def of(cls, ordered: Iterable[tuple[int, Value]]) -> "Stamped[Value]":
+        """All of a file's values."""
+        rows = list(ordered)
+        whole = cls(len(rows))
+        whole.stamps, whole.values = [row[0] for row in rows], [row[1] for row in rows]
+        return whole
 
     def add(self, stamp_ns: int, value: Value) -> None:
         position = bisect_left(self.stamps, stamp_ns)

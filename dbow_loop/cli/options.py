@@ -10,12 +10,32 @@ from dbow_loop.config import Config
 if TYPE_CHECKING:
     from dbow_loop.replay import Recording
 
+_COMPANIONS = (  # named as in joiner.Companion
+    ("CAMERA_INFO", "TOPIC", "the camera's CameraInfo"),
+    ("DEPTH", "TOPIC", "depth that is registered to the image"),
+    ("RIGHT", "TOPIC", "the other image of a stereo pair"),
+    ("ODOMETRY", "TOPIC|FILE", "odometry, in the bag or as a TUM, KITTI or EuRoC trajectory"),
+    ("TRIGGER", "TOPIC", "the stamps of a SLAM system's own keyframes"),
+)
+
 
 def add_input_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "input", type=Path, metavar="INPUT", help="a bag, a video, or an image, KITTI, TUM or EuRoC folder"
     )
-    parser.add_argument("--topic", help="the bag's image topic or the data set's camera, if it has several")
+    parser.add_argument(
+        "--topic",
+        action="append",
+        help="the bag's image or features topic, or the data set's camera; repeat it for several topics",
+    )
+    for name, metavar, what in _COMPANIONS:
+        parser.add_argument(
+            f"--{name.lower().replace('_', '-')}",
+            action="append",
+            default=[],
+            metavar=metavar,
+            help=f"{what}, or none (default: by its usual name)",
+        )
     parser.add_argument(
         "--rate",
         type=float,
@@ -24,10 +44,12 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def recording_from(arguments: argparse.Namespace) -> "Recording":
+def recording_from(arguments: argparse.Namespace, config: Config | None = None) -> "Recording":
+    from dbow_loop.joiner import Companion
     from dbow_loop.replay import open_input
 
-    return open_input(arguments.input, arguments.topic, arguments.rate)
+    named = {Companion[name]: getattr(arguments, name.lower()) for name, *_ in _COMPANIONS}
+    return open_input(arguments.input, arguments.topic, arguments.rate, config, named)
 
 
 def print_warnings(recording: "Recording") -> None:
@@ -38,6 +60,7 @@ def print_warnings(recording: "Recording") -> None:
 
 def add_config_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--all-frames", action="store_true", help="make every frame a keyframe")
+    parser.add_argument("--map", metavar="FILE", help="the map file to create or continue")
     parser.add_argument("--params", type=Path, metavar="FILE", help="a ROS 2 parameter file")
     parser.add_argument(
         "--node", metavar="NAME", help="the node to read from FILE, if renamed or one of several"
@@ -57,4 +80,6 @@ def config_from(arguments: argparse.Namespace) -> Config:
     from dbow_loop.parameter_file import load_config
 
     config = load_config(arguments.params, arguments.overrides, arguments.node)
+    if arguments.map is not None:
+        config = config.updated({"map": arguments.map})
     return config.updated({"all_frames": True}) if arguments.all_frames else config

@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
     from dbow_loop.replay.output import LOOPS
 
     config = options.config_from(arguments)
-    recording = options.recording_from(arguments)
+    recording = options.recording_from(arguments, config)
     with LoopDetector(config) as detector:
         summary = replay(arguments, recording, detector)
     print(f"{summary}\nWrote {arguments.out / LOOPS}")
@@ -65,6 +65,8 @@ def replay(
     with run_output(arguments.out, detector.config) as write:
         restamped = f", taken as {arguments.rate:g} frames a second" if arguments.rate else ""
         print(f"Reading {arguments.input} ({recording.description}{restamped})", flush=True)
+        if recording.companions:
+            print(f"With {', '.join(recording.companions)}", flush=True)
         with progress_bar(len(recording), "frame") as progress:
             for result in detector.process_all(frames()):
                 name = names.popleft()

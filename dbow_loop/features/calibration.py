@@ -14,6 +14,7 @@ Numbers = Sequence[float] | np.ndarray
 _COEFFICIENTS = {"plumb_bob": (4, 5, 8), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
 _SYNONYMS = {"radtan": "plumb_bob", "radial-tangential": "plumb_bob", "fisheye": "equidistant"}
 _MAX_RAY = 6.0  # about 80° off the axis
+_STEP = 1e-5
 _ROUND_TRIP = 0.1  # pixels
 _CONVERGED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-3)
 
@@ -106,6 +107,13 @@ class Calibration:
             points, still = np.dstack([rays, np.ones((len(rays), 1))]), np.zeros(3)
             return cv2.projectPoints(points, still, still, self.matrix, coefficients)[0][:, 0]
         return rays * self.intrinsics[:2] + self.intrinsics[2:]
+
+    def pixels_per_ray(self, rays: np.ndarray) -> np.ndarray:
+        """The derivative of `pixels`: N × 2 × 2."""
+        if not self.distortion:
+            return np.broadcast_to(np.diag(self.intrinsics[:2]), (len(rays), 2, 2))
+        here = self.pixels(rays)
+        return np.stack([(self.pixels(rays + step) - here) / _STEP for step in _STEP * np.eye(2)], axis=2)
 
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         """Undistort N × 2 pixels. NaN where the model has no inverse, as in a fisheye's corners."""

@@ -15,7 +15,7 @@ MAX_FILE_BYTES = 2**16
 
 
 def read_calibration(path: Path, rectified: bool = False) -> Calibration | None:
-    """Read either format; None if the matrices are all zero. EuRoC's placement is its T_BS."""
+    """Read either format; None if it has nothing for such images. EuRoC's placement is its T_BS."""
     # OpenCV writes a version line that is no YAML.
     text = re.sub(r"(?m)^%YAML:.*", "", read_calibration_text(path))
     try:
@@ -23,7 +23,9 @@ def read_calibration(path: Path, rectified: bool = False) -> Calibration | None:
         fields = yaml.load(text, _Loader)
         if not isinstance(fields, dict):
             raise InputError("it has no camera_matrix")
-        return _euroc(fields, rectified) if "intrinsics" in fields else _ros(fields, rectified)
+        if "intrinsics" in fields:
+            return None if rectified else _euroc(fields)
+        return _ros(fields, rectified)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""
@@ -64,9 +66,7 @@ def _ros(fields: dict[str, Any], rectified: bool) -> Calibration | None:
     )
 
 
-def _euroc(fields: dict[str, Any], rectified: bool) -> Calibration:
-    if rectified:
-        raise InputError("it describes raw images, but the parameter rectification says rectified")
+def _euroc(fields: dict[str, Any]) -> Calibration:
     if fields.get("camera_model", "pinhole") != "pinhole":
         raise InputError("its camera_model must be pinhole")
     placement = rigid.checked(_numbers(fields, "T_BS", 16).reshape(4, 4))

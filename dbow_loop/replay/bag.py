@@ -1,21 +1,28 @@
-"""One image topic of a ROS 1 or ROS 2 bag as frames."""
+"""The camera topics of a ROS 1 or ROS 2 bag as frames, each with its companions."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NoReturn
 
 import yaml
 
+from dbow_loop.config import Config
 from dbow_loop.errors import FrameError, InputError
+from dbow_loop.joiner import Companion
+from dbow_loop.messages import features_from, raw_fields, stamp_of
+from dbow_loop.mountings import StaticTransforms
 from dbow_loop.replay.bag_file import BagFile
+from dbow_loop.replay.bag_joiner import BagJoiner
+from dbow_loop.replay.bag_topics import COMPRESSED, BagTopics, Named
 from dbow_loop.replay.folder import visible_files
-from dbow_loop.replay.recording import SECOND_NS, CompressedImage, RawImage, Record, Recording, StoredImage
+from dbow_loop.replay.recording import CompressedImage, RawImage, Record, Recording
 from dbow_loop.replay.salvage import Topic
 
-_RAW, _COMPRESSED = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
+_TRANSFORMS = "tf2_msgs/msg/TFMessage"
 _BAG_NAME = re.compile(r"(.*)\.(bag|bag\.active|db3|mcap)(\.zstd?)?", re.IGNORECASE)
 
 
@@ -33,7 +40,9 @@ def bag_files(path: Path) -> list[Path]:
 class Bag(Recording):
     """Frames come in the order of recording, with their headers' stamps and frame_id."""
 
-    def __init__(self, path: Path, files: list[Path], topic: str | None) -> None:
+    def __init__(
+        self, path: Path, files: list[Path], topics: list[str], config: Config, named: Named
+    ) -> None:
         super().__init__()
         if find_spec("rosbags") is None:
             raise InputError("reading a bag needs the Python package rosbags, which is not installed")
@@ -45,41 +54,57 @@ class Bag(Recording):
             raise InputError(self.warnings[0])
         if path not in files and (missing := _missing_files(files[0].with_name("metadata.yaml"), files)):
             self.warn(f"{path} lacks {', '.join(missing)}; using the other parts")
-        self._topic = _image_topic(path, counts, topic)
-        self._count = counts[self._topic]
-        self.description = f"bag{f' in {len(files)} parts' if len(files) > 1 else ''}, {self._topic.name}"
-        self.compressed = self._topic.type == _COMPRESSED
+        self._cameras = BagTopics(path, counts).choose(topics, named)
+        self._counts, self._config = counts, config
+        names = ", ".join(camera.frames.name for camera in self._cameras)
+        self.description = f"bag{f' in {len(files)} parts' if len(files) > 1 else ''}, {names}"
+        self.compressed = all(camera.frames.type == COMPRESSED for camera in self._cameras)
+        self.companions = list(dict.fromkeys(t.name for c in self._cameras for t in c.companions.values()))
 
     def __len__(self) -> int:
-        return self._count
+        return sum(self._counts[camera.frames] for camera in self._cameras)
 
     def _read(self) -> Iterator[Record]:
-        index, stamp_ns, camera = 0, 0, ""
-        for file in self._files:
-            for _, data in file.messages({self._topic}):
-                name = f"message {index}"
-                index += 1
-                try:
-                    message = file.deserialize(data, self._topic.type)
-                except FrameError:
-                    stamp_ns += 1  # its own is lost, and any other guess could pass for a jump in time
-                    yield Record(name, stamp_ns, camera, _damaged)
-                    continue
-                header = message.header
-                stamp_ns, camera = header.stamp.sec * SECOND_NS + header.stamp.nanosec, header.frame_id
-                yield _record(name, stamp_ns, camera, self._image(message))
+        joiner = BagJoiner(self._cameras, self._config, self._static_transforms(), self.warn)
+        cameras = {camera.frames for camera in self._cameras}
+        companions = {topic for camera in self._cameras for topic in camera.companions.values()}
+        last = dict.fromkeys(cameras, (0, ""))  # each camera's stamp and frame_id
+        counts = Counter[Topic]()
+        for topic, message in self._messages(cameras | companions):
+            if topic in companions and message is not None:
+                joiner.add_companion(topic, message)
+            if topic in cameras:
+                name = f"message {counts[topic]}" + (f" of {topic.name}" if len(cameras) > 1 else "")
+                counts[topic] += 1
+                # A damaged message's stamp is lost, and any other guess could pass for a jump in time.
+                guess = last[topic][0] + 1, last[topic][1]
+                last[topic] = guess if message is None else (stamp_of(message), message.header.frame_id)
+                joiner.add_record(topic, _record(name, *last[topic], message))
+            yield from joiner.ready()
+        yield from joiner.flush()
 
-    def _image(self, message: Any) -> StoredImage:
-        if self.compressed:
-            return CompressedImage(message.data, message.format)
-        return RawImage(
-            message.data,
-            message.width,
-            message.height,
-            message.step,
-            message.encoding,
-            bool(message.is_bigendian),
-        )
+    def _messages(self, topics: set[Topic]) -> Iterator[tuple[Topic, Any]]:
+        """A damaged message is None."""
+        for file in self._files:
+            for topic, data in file.messages(topics):
+                try:
+                    yield topic, file.deserialize(data, topic.type)
+                except FrameError:
+                    yield topic, None
+
+    def _static_transforms(self) -> StaticTransforms:
+        """Read first, because a recorder may have got them after the first images."""
+        transforms = StaticTransforms()
+        if any(
+            camera.companions.keys() & {Companion.ODOMETRY, Companion.TRIGGER} for camera in self._cameras
+        ):
+            topics = {
+                t for t in self._counts if t.type == _TRANSFORMS and t.name.split("/")[-1] == "tf_static"
+            }
+            for _, message in self._messages(topics):
+                if message is not None:
+                    transforms.add(message)
+        return transforms
 
 
 def _missing_files(metadata: Path, files: list[Path]) -> list[str]:
@@ -94,27 +119,16 @@ def _missing_files(metadata: Path, files: list[Path]) -> list[str]:
     return [name for name in names if metadata.with_name(name) not in files]
 
 
-def _image_topic(path: Path, counts: Counter[Topic], wanted: str | None) -> Topic:
-    images = [topic for topic in counts if topic.type in (_RAW, _COMPRESSED)]
-    chosen = [topic for topic in images if wanted is None or topic.name.strip("/") == wanted.strip("/")]
-    if len(chosen) == 1:
-        return chosen[0]
-    if not images:
-        problem = "has no images; its topics are" if counts else "has no messages"
-    elif chosen:
-        problem = "has several image topics; choose one with --topic:"
-    else:
-        problem = f"has no images on {wanted}; choose one with --topic:"
-    listing = ", ".join(
-        f"{topic.name} ({counts[topic]} {topic.type.rpartition('/')[2]})"
-        for topic in sorted(images or counts)
-    )
-    raise InputError(f"{path} {problem} {listing}".rstrip())
+def _record(name: str, stamp_ns: int, camera: str, message: Any) -> Record:
+    if message is None:
+        return Record(name, stamp_ns, camera, partial(_refuse, "the message is damaged"))
+    if hasattr(message, "fields"):
+        no_image = partial(_refuse, "the frame has features and no image")
+        return Record(name, stamp_ns, camera, no_image, {"features": partial(features_from, message)})
+    if hasattr(message, "format"):
+        return Record(name, stamp_ns, camera, partial(CompressedImage, message.data, message.format))
+    return Record(name, stamp_ns, camera, partial(RawImage, *raw_fields(message)))
 
 
-def _record(name: str, stamp_ns: int, camera: str, image: StoredImage) -> Record:
-    return Record(name, stamp_ns, camera, lambda: image)
-
-
-def _damaged() -> NoReturn:
-    raise FrameError("the message is damaged")
+def _refuse(reason: str) -> NoReturn:
+    raise FrameError(reason)

@@ -1,30 +1,85 @@
 """The folder layouts of KITTI odometry, TUM RGB-D and EuRoC. Their ground truth is never opened."""
 
 import re
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
+from dbow_loop import rigid
+from dbow_loop.config import Config
 from dbow_loop.errors import InputError
+from dbow_loop.features.calibration import Calibration
+from dbow_loop.features.calibration_file import read_calibration
+from dbow_loop.images import read_image
+from dbow_loop.joiner import STEREO_SHARE
+from dbow_loop.replay.data_set_sensors import kitti_calibration, read_tum_depth
 from dbow_loop.replay.folder import IMAGE_SUFFIXES, ImageFiles, image_files, without_strays
 from dbow_loop.replay.recording import SECOND_NS
 from dbow_loop.replay.stamps import Row, read_stamped_rows
+from dbow_loop.stamped import Stamped
 
 _IMAGE_NAME = re.compile(rf"(?i)([^,;\0]+?({'|'.join(map(re.escape, IMAGE_SUFFIXES))}))([\"'\s,;]|$)")
 
 
-def open_data_set(path: Path, camera: str | None) -> ImageFiles | None:
+def open_data_set(path: Path, camera: str | None, config: Config) -> ImageFiles | None:
     """Open a sequence's first camera, or the one named; None if the folder has no known layout."""
     if folders := [folder for folder in sorted(path.glob("image_[0-3]")) if folder.is_dir()]:
-        return _kitti(path / "times.txt", _choose(folders, camera))
+        return _kitti_with_sensors(_choose(folders, camera), config)
     if (path / "rgb.txt").is_file():
         folder = _choose([path / "rgb"], camera)
-        return _listed("TUM RGB-D", path / "rgb.txt", SECOND_NS, path, folder.name)
+        return _tum_with_sensors(folder, config)
     for pattern in ("mav0/cam*/data.csv", "cam*/data.csv", "data.csv"):
         tables = sorted(path.absolute().glob(pattern))
         if folders := [table.parent for table in tables if (table.parent / "data").is_dir()]:
-            folder = _choose(folders, camera)
-            return _listed("EuRoC", folder / "data.csv", 1, folder / "data", folder.name)
+            return _euroc_with_sensors(_choose(folders, camera), config)
     return None
+
+
+def _kitti_with_sensors(folder: Path, config: Config) -> ImageFiles:
+    times, table, number = folder.with_name("times.txt"), folder.with_name("calib.txt"), int(folder.name[-1])
+    recording, twin = _kitti(times, folder), folder.with_name(f"image_{number ^ 1}")
+    if table.exists():
+        with recording.optional("the calibration"):
+            recording.constants["calibration"] = kitti_calibration(table, number)
+    if recording.constants and twin.is_dir():
+        with recording.optional(twin.name):
+            _add_right(recording, _kitti(times, twin), kitti_calibration(table, number ^ 1), config)
+    return recording
+
+
+def _tum_with_sensors(folder: Path, config: Config) -> ImageFiles:
+    path = folder.parent
+    recording = _listed("TUM RGB-D", path / "rgb.txt", SECOND_NS, path, folder.name)
+    if (path / "depth.txt").exists():
+        with recording.optional("depth"):
+            files = _listed("", path / "depth.txt", SECOND_NS, path, "").files
+            depths = Stamped.of((stamp_ns, partial(read_tum_depth, file)) for stamp_ns, file in files)
+            recording.streams["depth"] = depths, round(config.sync_tolerance * SECOND_NS)
+    return recording
+
+
+def _euroc_with_sensors(folder: Path, config: Config) -> ImageFiles:
+    recording = _euroc(folder)
+    twin = folder.with_name({"cam0": "cam1", "cam1": "cam0"}.get(folder.name, folder.name))
+    if (folder / "sensor.yaml").exists():
+        with recording.optional("the calibration"):
+            if calibration := read_calibration(folder / "sensor.yaml"):
+                recording.constants["calibration"] = calibration
+                recording.constants["mounting"] = rigid.from_values(calibration.placement)
+    if recording.constants and twin != folder and (twin / "data.csv").exists():
+        with recording.optional(twin.name):
+            _add_right(recording, _euroc(twin), read_calibration(twin / "sensor.yaml"), config)
+    return recording
+
+
+def _euroc(folder: Path) -> ImageFiles:
+    return _listed("EuRoC", folder / "data.csv", 1, folder / "data", folder.name)
+
+
+def _add_right(left: ImageFiles, right: ImageFiles, calibration: Calibration | None, config: Config) -> None:
+    images = Stamped.of((stamp_ns, partial(read_image, file)) for stamp_ns, file in right.files)
+    left.streams["right"] = images, round(config.sync_tolerance * SECOND_NS / STEREO_SHARE)
+    left.constants["right_calibration"] = calibration
 
 
 def _choose(folders: list[Path], camera: str | None) -> Path:

@@ -3,15 +3,18 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from dbow_loop.errors import InputError
 from dbow_loop.images import read_image_bytes
 from dbow_loop.replay.recording import DEFAULT_CAMERA, SECOND_NS, CompressedImage, Record, Recording
 from dbow_loop.replay.stamps import epoch_unit_ns
+from dbow_loop.stamped import Stamped
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".pgm", ".ppm", ".pnm", ".tif", ".tiff", ".webp"}
 
@@ -27,15 +30,29 @@ class ImageFiles(Recording):
     def __init__(self, description: str, files: Sequence[tuple[int, Path]], camera: str) -> None:
         super().__init__()
         self.description = description
-        self._files = files
+        self.files = files
         self._camera = camera
+        self.constants: dict[str, Any] = {}  # fields that all frames share, such as the calibration
+        self.streams: dict[str, tuple[Stamped[Any], int]] = {}  # fields found by stamp, within a tolerance
+
+    @contextmanager
+    def optional(self, what: str) -> Iterator[None]:
+        """A fault in a file that only poses need costs those, not the loops."""
+        try:
+            yield
+        except (InputError, OSError) as error:
+            self.warn(f"{what} is not used: {error}")
 
     def __len__(self) -> int:
-        return len(self._files)
+        return len(self.files)
 
     def _read(self) -> Iterator[Record]:
-        for stamp_ns, path in self._files:
-            yield Record(path.name, stamp_ns, self._camera, partial(_load, path))
+        for stamp_ns, path in self.files:
+            companions = dict(self.constants)
+            for name, (stream, tolerance_ns) in self.streams.items():
+                if found := stream.nearest(stamp_ns, tolerance_ns):
+                    companions[name] = found[1]
+            yield Record(path.name, stamp_ns, self._camera, partial(_load, path), companions)
 
 
 def open_image_folder(path: Path) -> ImageFiles | None:

@@ -1,8 +1,10 @@
 """What every reader gives: a sized stream of records, which are frames that are not yet decoded."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -50,9 +52,11 @@ class Record:
     stamp_ns: int
     camera: str
     load: Callable[[], StoredImage]  # safe on any thread and at any later time; raises FrameError
+    companions: Mapping[str, Any] = field(default_factory=dict)  # the keyword fields of its Frame
 
     def frame(self) -> Frame:
-        return Frame(lambda: self.load().decode(), self.stamp_ns, self.camera)
+        image = None if self.companions.get("features") else lambda: self.load().decode()
+        return Frame(image, self.stamp_ns, self.camera, **self.companions)
 
 
 class Recording(ABC):
@@ -63,6 +67,8 @@ class Recording(ABC):
 
     def __init__(self) -> None:
         self.rate: float | None = None  # frames a second, to replace the input's own stamps
+        self.odometry: Callable[[int, int], np.ndarray | None] | None = None  # by index and stamp
+        self.companions: list[str] = []  # what comes with the frames, for the user
         self.warnings: list[str] = []  # what could not be read; complete only after a reading
 
     @abstractmethod
@@ -74,8 +80,17 @@ class Recording(ABC):
         """Yield the records in order, with the input's own stamps."""
 
     def records(self) -> Iterator[Record]:
+        counts, located = Counter[str](), False
         for index, record in enumerate(self._read()):
-            yield replace(record, stamp_ns=round(index * SECOND_NS / self.rate)) if self.rate else record
+            if self.rate:
+                record = replace(record, stamp_ns=round(counts[record.camera] * SECOND_NS / self.rate))
+                counts[record.camera] += 1
+            if self.odometry and (pose := self.odometry(index, record.stamp_ns)) is not None:
+                record = replace(record, companions={**record.companions, "odometry": pose, "rig": "file"})
+                located = True
+            yield record
+        if self.odometry and not located:
+            self.warn("the odometry has no pose at any frame's stamp")
 
     def __iter__(self) -> Iterator[Frame]:
         return (record.frame() for record in self.records())

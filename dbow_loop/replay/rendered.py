@@ -42,12 +42,18 @@ class Scene:
 
     def render(self, pose: np.ndarray, size: Size = (640, 480)) -> np.ndarray:
         """Return the grey image that a camera at `pose` sees."""
+        return self.render_with_depth(pose, size)[0]
+
+    def render_with_depth(self, pose: np.ndarray, size: Size = (640, 480)) -> tuple[np.ndarray, np.ndarray]:
+        """Return the image, and its exact depth in metres: infinite on the ceiling."""
         image = np.full(size[::-1], _CEILING_GREY, np.uint8)
         inverse_depth = np.zeros(size[::-1], np.float32)
         projection = camera_matrix(size) @ np.linalg.inv(pose)[:3]
         for panel in self._panels:
             panel.draw(projection, image, inverse_depth)
-        return cv2.GaussianBlur(image, (3, 3), 0.6)  # as a lens does; it also softens the panels' edges
+        blurred = cv2.GaussianBlur(image, (3, 3), 0.6)  # as a lens does; it also softens the panels' edges
+        with np.errstate(divide="ignore"):
+            return blurred, 1 / inverse_depth
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from dbow_loop.errors import InputError
-from dbow_loop.result import Result, Stage
+from dbow_loop.result import PoseKind, Result, Stage
 
 _UNUSABLE = (Stage.INPUT, Stage.LATE, Stage.STALLED)
 _NAMED_FRAMES = 10
@@ -20,10 +20,12 @@ class Summary:
         self._stages = Counter[Stage]()
         self._parameters: dict[Stage, set[str]] = {stage: set() for stage in Stage}
         self._unusable: list[str] = []
+        self._poses = Counter[tuple[PoseKind, str]]()
 
     def add(self, name: str, result: Result) -> None:
         self.frames += 1
         self.loops += len(result.loops)
+        self._poses.update((loop.pose.kind, loop.pose.why) for loop in result.loops)
         if result.keyframe:
             self.keyframes += 1
             self._sessions.add(result.keyframe.session)
@@ -46,6 +48,10 @@ class Summary:
         lines = [f"Frames: {self.frames}   keyframes: {self.keyframes}   loops: {self.loops}"]
         if len(self._sessions) > 1:
             lines.append(f"Time jumped back, so there are {len(self._sessions)} sessions.")
+        if self._poses:
+            lines.append("Poses of the loops:")
+        for (kind, why), count in self._poses.most_common():
+            lines.append(f"  {kind.name.lower():<12}{count:>7}  {why}".rstrip())
         if self._stages:
             lines.append("Frames without a loop, by the stage that stopped them:")
         for stage in filter(self._stages.get, Stage):

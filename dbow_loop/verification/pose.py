@@ -1,16 +1,85 @@
 """The best relative pose that a loop's inputs allow."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+
+import cv2
+import numpy as np
 
 from dbow_loop.config import Config
 from dbow_loop.database.keyframe import Keyframe
 from dbow_loop.database.keyframe_map import KeyframeMap
+from dbow_loop.poses.direction import direction_pose
+from dbow_loop.poses.drift import contradiction
+from dbow_loop.poses.metric import NoPoseError, metric_pose
+from dbow_loop.poses.neighbours import odometry_neighbours
+from dbow_loop.result import Loop, Pose, PoseKind
 from dbow_loop.verification.judge import Verdict
 
 
 def with_poses(verdict: Verdict, query: Keyframe, keyframes: KeyframeMap, config: Config) -> Verdict:
     """Give each accepted loop its pose, and reject those that contradict the odometry."""
-    loops = (
-        replace(loop, match_odometry=keyframes[loop.match.id].sensors.odometry) for loop in verdict.loops
-    )
-    return verdict._replace(loops=tuple(loops))
+    if not verdict.loops:
+        return verdict
+    posed: dict[int, Loop] = {}
+    loops, reasons = [], []
+    for loop in verdict.loops:
+        match = keyframes[loop.match.id]
+        pose = relative_pose(query, match, keyframes)
+        reason = contradiction(query, match, pose, config.max_drift)
+        if config.pose_frame == "body":
+            pose = pose.in_body(query.sensors.mounting, match.sensors.mounting)
+        if reason:
+            reasons.append(reason)
+            # No threshold on the score would accept it.
+            posed[match.info.id] = replace(loop, score=0.0, pose=Pose(why=str(reason)))
+        else:
+            posed[match.info.id] = replace(loop, pose=pose, match_odometry=match.sensors.odometry)
+            loops.append(posed[match.info.id])
+    candidates = tuple(posed.get(loop.match.id, loop) for loop in verdict.candidates)
+    return verdict._replace(loops=tuple(loops), candidates=candidates, reason=None if loops else reasons[0])
+
+
+def relative_pose(query: Keyframe, match: Keyframe, keyframes: KeyframeMap) -> Pose:
+    """The query's optical frame in the match's: metric if it can be, or else a direction, or else none."""
+    failures = [keyframe.sensors.fault for keyframe in (query, match) if keyframe.sensors.fault]
+    if query.sensors.calibration is None or match.sensors.calibration is None:
+        return Pose(why=(*failures, "no calibration")[0])
+    for solve in _solvers(query, match, keyframes):
+        try:
+            pose = solve()
+        except NoPoseError as error:
+            failures.append(str(error))
+        except (np.linalg.LinAlgError, cv2.error):
+            failures.append("the matches do not determine a pose")
+        else:
+            if pose.kind is PoseKind.METRIC:
+                return pose
+            return replace(pose, why=(*failures, "no depth, stereo, landmarks or odometry")[0])
+    return Pose(why=failures[0])
+
+
+def _solvers(query: Keyframe, match: Keyframe, keyframes: KeyframeMap) -> Iterator[Callable[[], Pose]]:
+    """Best first. Either keyframe may be the one that has the scale."""
+
+    def solve(anchor: Keyframe, by_odometry: bool) -> Pose:
+        neighbours = odometry_neighbours(anchor, keyframes) if by_odometry else []
+        if by_odometry and not neighbours:
+            lacking = anchor.sensors.mounting is None
+            raise NoPoseError(
+                "the camera's mounting is unknown" if lacking else "no baseline along the odometry"
+            )
+        return (
+            metric_pose(match, query, neighbours)
+            if anchor is match
+            else metric_pose(query, match, neighbours).inverse()
+        )
+
+    for anchor in (match, query):
+        if anchor.sensors.depth_noise:
+            yield partial(solve, anchor, by_odometry=False)
+    for anchor in (match, query):
+        if anchor.sensors.odometry is not None:
+            yield partial(solve, anchor, by_odometry=True)
+    yield partial(direction_pose, match, query)

@@ -1,0 +1,1 @@
+"""Relative poses of two keyframes, and how sure they are."""

@@ -1,0 +1,56 @@
+"""Scale from one camera and odometry: the keyframes next to an anchor, placed by the odometry."""
+
+import numpy as np
+
+from dbow_loop import rigid
+from dbow_loop.database.keyframe import Keyframe
+from dbow_loop.database.keyframe_map import KeyframeMap
+from dbow_loop.poses.bundle import Neighbour
+from dbow_loop.poses.pairing import counterparts
+from dbow_loop.poses.sightings import Sightings
+
+_STEPS = (1, 2, 4)  # of travel, tried in turn on each side
+_PARALLAX = 0.04  # the median in radians that is worth stopping at
+_MIN_BASELINE = 0.03  # metres
+_MIN_MATCHES = 15
+_METRES, _SHARE_OF_BASELINE = 0.003, 0.02  # the odometry's assumed noise between neighbours
+_RADIANS, _SHARE_OF_TURN = np.radians(0.3), 0.02
+
+
+def odometry_neighbours(anchor: Keyframe, keyframes: KeyframeMap) -> list[Neighbour]:
+    """At most one keyframe before the anchor and one after it."""
+    route, found = keyframes.route(anchor.info), []
+    if anchor.sensors.camera_pose is None or not route.stops:
+        return []
+    for side in (-1, 1):
+        stops = dict.fromkeys(route.nearest(anchor.travel + side * steps) for steps in _STEPS)
+        best = None
+        for stop in (stop for stop in stops if side * (stop.info.stamp_ns - anchor.info.stamp_ns) > 0):
+            if neighbour := _placed(anchor, keyframes[stop.info.id]):
+                best = neighbour
+                if _parallax(anchor, neighbour) >= _PARALLAX:
+                    break
+        found += [best] if best else []
+    return found
+
+
+def _placed(anchor: Keyframe, other: Keyframe) -> Neighbour | None:
+    here, there = anchor.sensors.camera_pose, other.sensors.camera_pose
+    if here is None or there is None or other.sensors.calibration is None:
+        return None
+    if (anchor.sensors.rig, anchor.sensors.jumped) != (other.sensors.rig, other.sensors.jumped):
+        return None
+    pose = rigid.inverse(here) @ there
+    baseline, turn = rigid.lengths(rigid.to_motion(pose))
+    if baseline < _MIN_BASELINE or ((rows := counterparts(anchor, other)) >= 0).sum() < _MIN_MATCHES:
+        return None
+    noise = np.repeat([_METRES + _SHARE_OF_BASELINE * baseline, _RADIANS + _SHARE_OF_TURN * turn], 3)
+    return Neighbour(Sightings.of(other).take(rows), pose, np.diag(noise**-2.0))
+
+
+def _parallax(anchor: Keyframe, neighbour: Neighbour) -> float:
+    seen, calibration = neighbour.sightings.seen, anchor.sensors.calibration
+    assert calibration is not None
+    turned = neighbour.sightings.rays[seen] @ neighbour.pose[:3, :2].T + neighbour.pose[:3, 2]
+    shifts = turned[:, :2] / turned[:, 2:] - calibration.rays(anchor.features.pixels[seen])
+    return float(np.median(np.nan_to_num(np.linalg.norm(shifts, axis=1))))

@@ -1,0 +1,59 @@
+"""A keyframe's features as measurements, each with its noise."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dbow_loop.database.keyframe import Keyframe
+from dbow_loop.features.orb import SCALE
+
+_PIXEL_NOISE = 0.7  # on the finest level, in an image of up to this area:
+_AREA = 640 * 480
+_SURFACE_NOISE = 0.004  # share of the depth: a pixel's error moves a point along its surface
+
+
+class Sightings(NamedTuple):
+    """Row for row. A row's whitening is zero for what was not measured."""
+
+    measured: np.ndarray  # N × 3: x / z, y / z and 1 / z
+    whitening: np.ndarray  # N × 3 × 3: turns an error into standard deviations
+
+    @classmethod
+    def of(cls, keyframe: Keyframe) -> "Sightings":
+        features, calibration = keyframe.features, keyframe.sensors.calibration
+        assert calibration is not None
+        rays = calibration.rays(features.pixels)
+        seen = np.isfinite(rays[:, 0])
+        rays[~seen] = 0
+        measured, whitening = np.zeros((len(rays), 3)), np.zeros((len(rays), 3, 3))
+        measured[:, :2] = rays
+        coarseness = SCALE ** features.octaves.astype(float)
+        noise = _PIXEL_NOISE * coarseness * max(1, np.sqrt(np.prod(keyframe.info.size) / _AREA))
+        whitening[:, :2, :2] = calibration.pixels_per_ray(rays) * (seen / noise)[:, None, None]
+        if features.points is not None and keyframe.sensors.depth_noise:
+            known = seen & np.isfinite(features.points[:, 2])
+            measured[known, 2] = inverse = 1 / features.points[known, 2]
+            surface = _SURFACE_NOISE * coarseness[known] * inverse
+            whitening[known, 2, 2] = 1 / np.hypot(keyframe.sensors.depth_noise, surface)
+        return cls(measured, whitening)
+
+    @property
+    def seen(self) -> np.ndarray:
+        return self.whitening[:, 0, 0] != 0
+
+    @property
+    def has_depth(self) -> np.ndarray:
+        return self.whitening[:, 2, 2] != 0
+
+    @property
+    def rays(self) -> np.ndarray:
+        return np.ascontiguousarray(self.measured[:, :2])
+
+    @property
+    def noise(self) -> np.ndarray:
+        """Of the rays; NaN where unseen."""
+        return 1 / np.where(self.seen, np.abs(self.whitening[:, 0, 0]), np.nan)
+
+    def take(self, rows: np.ndarray) -> "Sightings":
+        """The given rows, where -1 is one that was not seen."""
+        return Sightings(self.measured[rows], self.whitening[rows] * (rows >= 0)[:, None, None])
