@@ -1,8 +1,9 @@
 """The loop detector: frames in, verdicts out."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from copy import copy
 from dataclasses import replace
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -10,16 +11,16 @@ import numpy as np
 from dbow_loop.config import PARAMETERS, Config
 from dbow_loop.database.keyframe import Keyframe
 from dbow_loop.database.keyframe_map import KeyframeMap
-from dbow_loop.errors import ConfigError, InputError
-from dbow_loop.features.place_model import PlaceModel
+from dbow_loop.database.models import Models
+from dbow_loop.database.recorder import Recorder
+from dbow_loop.database.store import Pictures
+from dbow_loop.errors import ConfigError
 from dbow_loop.frame import Frame
 from dbow_loop.intake import Arrival, Intake
 from dbow_loop.result import KeyframeInfo, Result
+from dbow_loop.search import find_loops
 from dbow_loop.sequence import Sequence
-from dbow_loop.timeline import SECOND
-from dbow_loop.verification.candidates import by_appearance, by_words
-from dbow_loop.verification.judge import Judge
-from dbow_loop.vocabulary.vocabulary import Vocabulary
+from dbow_loop.warm_up import REHEARSAL, rehearsal_frames
 
 
 class LoopDetector:
@@ -27,69 +28,60 @@ class LoopDetector:
 
     def __init__(self, config: Config | None = None) -> None:
         config = config or Config()
-        self._vocabulary = (
-            Vocabulary.load(Path(config.vocabulary).expanduser())
-            if config.vocabulary
-            else Vocabulary.default()
-        )
-        self._place_model = None
-        if config.appearance:
-            self._place_model = (
-                PlaceModel.load(Path(config.place_model).expanduser())
-                if config.place_model
-                else PlaceModel.load()
-            )
-        self._start(config, session=0)
+        if config.keep_images and not config.map:
+            raise ConfigError("parameter keep_images needs a map file to keep them in")
+        self._models = Models.load(config)
+        self._open(config)
 
     def process(self, frame: Frame | np.ndarray, stamp_ns: int | None = None) -> Result:
         """Judge a Frame, or an image with its stamp in nanoseconds."""
         if not isinstance(frame, Frame):
             frame = Frame(frame, stamp_ns)  # type: ignore[arg-type]  # Frame says what is wrong with None
-        return self._conclude(self._intake.take(frame))
+        return self.conclude(self._intake.take(frame))
 
     def process_all(self, frames: Iterable[Frame]) -> Iterator[Result]:
         """`process` each frame in turn, while threads decode and describe the next few."""
-        return map(self._conclude, self._intake.take_all(frames))
+        return map(self.conclude, self.describe_all(frames))
 
-    def _conclude(self, arrival: Arrival) -> Result:
-        frame, timed, keyframes, config = arrival.frame, arrival.timed, self._keyframes, self.config
+    def describe_all(self, frames: Iterable[Frame]) -> Iterator[Arrival]:
+        """The first half of processing, which needs no map: decode, select keyframes, extract."""
+        return self._intake.take_all(frames)
+
+    def conclude(self, arrival: Arrival) -> Result:
+        """The second half. When it returns, the keyframe and its loops are committed, unless localising."""
+        frame, timed = arrival.frame, arrival.timed
         if arrival.reason:
             return Result(frame.stamp_ns, frame.camera, reason=arrival.reason, seconds=timed.seconds)
         with timed("words"):
             sequence = self._sequence(frame.camera, arrival.session)
-            query = sequence.advance(self._as_seen(arrival), config)
-        with timed("retrieval"):
-            recent = keyframes.recent(query, round(config.min_age * SECOND))
-            words = by_words(query, keyframes, recent, config)
-            places = [] if arrival.place is None else by_appearance(arrival.place, keyframes, recent, config)
-        with timed("verification"):
-            verdict = Judge(query, keyframes, recent, config).decide(
-                words, places, sequence.tracks, sequence.moved
-            )
-            sequence.tracks = verdict.tracks
+            query = replace(sequence.advance(self._as_seen(arrival), self.config), sensors=arrival.sensors)
+        verdict = find_loops(query, arrival.place, sequence, self._keyframes, self.config, timed)
         with timed("storing"):
-            keyframes.add(query, arrival.place, arrival.jpeg)
-        return Result(frame.stamp_ns, frame.camera, query.info, *verdict[:3], timed.seconds)
+            self._keyframes.add(query, arrival.place, self._pictures(arrival), verdict.loops)
+        loops, candidates, reason = verdict.loops, verdict.candidates, verdict.reason
+        return Result(frame.stamp_ns, frame.camera, query.info, loops, candidates, reason, timed.seconds)
 
     def _as_seen(self, arrival: Arrival) -> Keyframe:
-        frame, keyframes = arrival.frame, self._keyframes
-        camera = keyframes.camera_number(frame.camera)
+        frame, key = arrival.frame, self._keyframes.next_id
+        camera = self._keyframes.camera_number(frame.camera)
         info = KeyframeInfo(
-            keyframes.next_id,
-            arrival.session,
-            camera,
-            frame.camera,
-            frame.stamp_ns,
-            arrival.index,
-            arrival.view.size,
+            key, arrival.session, camera, frame.camera, frame.stamp_ns, arrival.index, arrival.size
         )
-        bow = self._vocabulary.transform(arrival.features.descriptors)
-        return Keyframe(info, arrival.travel, 0, arrival.features, bow, arrival.patches)
+        bow = self._models.vocabulary.transform(arrival.features.descriptors)
+        return Keyframe(info, arrival.travel, 0, arrival.features, bow, arrival.patches, arrival.sensors)
 
     def _sequence(self, camera: str, session: int) -> Sequence:
         if camera not in self._sequences or self._sequences[camera][0] != session:
-            self._sequences[camera] = session, Sequence(self._vocabulary)
+            self._sequences[camera] = session, Sequence(self._models.vocabulary)
         return self._sequences[camera][1]
+
+    def _pictures(self, arrival: Arrival) -> Pictures:
+        image = arrival.frame.image
+        if image is None or not (self.config.keep_images and self._recorder.adding):
+            return Pictures(arrival.jpeg)
+        return Pictures(
+            arrival.jpeg, cv2.imencode(".png", image() if callable(image) else image)[1].tobytes()
+        )
 
     @property
     def config(self) -> Config:
@@ -101,37 +93,59 @@ class LoopDetector:
             if not parameter.live and getattr(config, name) != getattr(self.config, name):
                 raise ConfigError(f"parameter {name} cannot change while the detector runs")
         self._intake.config = config
+        self._recorder.reconfigure(config, self.session)
 
     @property
     def session(self) -> int:
         return self._intake.timeline.session
 
+    @property
+    def fault(self) -> str | None:
+        """Why the map cannot be written. While it is set, the detector only localises."""
+        return self._recorder.fault
+
+    @property
+    def notes(self) -> list[str]:
+        """What was recomputed when the map was opened, and what could not be."""
+        return self._recorder.notes
+
     def __len__(self) -> int:
-        return len(self._keyframes)
+        """The number of active keyframes."""
+        return len(self._keyframes.words)
 
     def thumbnail(self, keyframe: KeyframeInfo) -> np.ndarray:
-        """The keyframe's image, 256×256 and grey."""
-        if keyframe.id not in self._keyframes.stops or self._keyframes.stops[keyframe.id].info != keyframe:
-            raise InputError(f"keyframe {keyframe.id} of session {keyframe.session} is not in the map")
-        return self._keyframes.thumbnail(keyframe.id)
+        """The image of a stored keyframe or of the latest query, 256×256 and grey; or an InputError."""
+        return self._keyframes.thumbnail(keyframe)
+
+    def odometry_poses(self) -> dict[KeyframeInfo, np.ndarray]:
+        """The body's 4×4 pose at the active keyframes of the current session that came with one."""
+        return {info: pose for info, pose in self._keyframes.odometry.items() if info.session == self.session}
+
+    def place_vectors(self) -> tuple[list[KeyframeInfo], np.ndarray]:
+        """The active keyframes that have a place vector, and a row of int8 for each."""
+        keys, vectors = self._keyframes.places.vectors()
+        return [self._keyframes.stops[key].info for key in keys], vectors
+
+    def erase(self, camera: str, stamp_ns: int) -> bool:
+        """Remove a keyframe of the current session, and its loops. Return whether there was one."""
+        return self._keyframes.erase(self.session, camera, Frame(None, stamp_ns).stamp_ns)
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, so that no frame waits for one."""
-        state = self._intake, self._keyframes, self._sequences
-        self._start(replace(Config(), all_frames=True), session=0)
-        noise = np.random.default_rng(0).integers(0, 256, (2, 60, 80), np.uint8)
-        for stamp, pattern in ((0, 0), (1, 1), (0, 0)):
-            self.process(cv2.resize(noise[pattern], (320, 240)), stamp * 60 * SECOND)
-        self.close()
-        self._intake, self._keyframes, self._sequences = state
+        with copy(self)._open(REHEARSAL) as understudy:
+            for frame in rehearsal_frames():
+                understudy.process(frame)
 
     def reset(self) -> None:
-        """Forget every keyframe and start a new session."""
-        self.close()
-        self._start(self.config, self.session + 1)
+        """Start a new session. A temporary map is forgotten; a file keeps all, as over a restart."""
+        if self._recorder.store.file.path:
+            self._begin(Intake(self.config, self._models.place_model), self.session + 1)
+        else:
+            self.close()
+            self._open(self.config, self.session + 1)
 
     def close(self) -> None:
-        self._keyframes.close()
+        self._recorder.close()
 
     def __enter__(self) -> "LoopDetector":
         return self
@@ -139,8 +153,17 @@ class LoopDetector:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _start(self, config: Config, session: int) -> None:
-        self._intake = Intake(config, self._place_model, session)
-        dimensions = len(self._place_model.encoder.pca) if self._place_model else 0
-        self._keyframes = KeyframeMap(config, self._vocabulary, dimensions)
+    def _open(self, config: Config, first_session: int = 0) -> "LoopDetector":
+        intake = Intake(config, self._models.place_model)  # first, so that a wrong parameter creates no file
+        with ExitStack() as on_failure:
+            self._recorder = Recorder(config, self._models)
+            on_failure.callback(self._recorder.store.close)
+            self._keyframes = KeyframeMap(config, self._models, self._recorder)
+            self._begin(intake, max(first_session, self._recorder.store.next_number("sessions")))
+            on_failure.pop_all()
+        return self
+
+    def _begin(self, intake: Intake, session: int) -> None:
+        self._intake, intake.timeline.session = intake, session
         self._sequences: dict[str, tuple[int, Sequence]] = {}  # by camera, with its session
+        self._recorder.begin_session(session)

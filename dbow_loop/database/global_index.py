@@ -20,6 +20,15 @@ class GlobalIndex:
     def __len__(self) -> int:
         return len(self._keys)
 
+    def __contains__(self, key: int) -> bool:
+        return key in self._rows
+
+    def vectors(self) -> tuple[list[int], np.ndarray]:
+        """The keys in rising order, and a row for each."""
+        keys = sorted(self._keys)
+        rows = [self._vector(self._rows[key]) for key in keys]
+        return keys, np.array(rows, np.int8).reshape(len(keys), self._dimensions)
+
     def add(self, key: int, vector: np.ndarray) -> None:
         row = len(self)
         if row == len(self._blocks) * _BLOCK:

@@ -1,6 +1,6 @@
 """A keyframe, as the judge needs it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from dbow_loop.database.route import Stop
 from dbow_loop.features.keypoints import Features
 from dbow_loop.result import KeyframeInfo
+from dbow_loop.sensors import Sensors
 from dbow_loop.vocabulary.bow_vector import BowVector
 
 
@@ -19,6 +20,7 @@ class Keyframe:
     features: Features
     bow: BowVector
     patches: np.ndarray | None  # int8, see `Background.remove`; None without the second channel
+    sensors: Sensors = field(default_factory=Sensors)
 
     @property
     def stop(self) -> Stop:

@@ -9,7 +9,7 @@ from numba import njit
 from dbow_loop.database.inverted_index import COUNT_BITS, MAX_COUNT, MAX_SLOTS, InvertedIndex, prefetch_run
 from dbow_loop.database.word_weights import LiveWeights, TrainedWeights
 from dbow_loop.errors import InputError
-from dbow_loop.vocabulary.bow_vector import BowVector
+from dbow_loop.vocabulary.bow_vector import BowVector, group
 from dbow_loop.vocabulary.scoring import Scoring, Weighting, norm, overlap, scores_from_overlaps
 from dbow_loop.vocabulary.vocabulary import Vocabulary
 
@@ -56,13 +56,36 @@ class KeyframeDatabase:
         return key in self._slots
 
     def add(self, key: int, bow: BowVector) -> None:
+        self._insert(key, *self._entries(bow))
+
+    def add_all(self, keyframes: Iterable[tuple[int, BowVector]]) -> None:
+        """`add` each (key, bow), with one pass over the whole index at the end: quicker for a large map."""
+        self._insert_all((key, *self._entries(bow)) for key, bow in keyframes)
+
+    def add_all_words(self, keyframes: Iterable[tuple[int, np.ndarray]]) -> None:
+        """`add_all` from the word of each feature, which spares making the vectors."""
+        weighted = self._vocabulary.weights > 0
+
+        def entries(feature_words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            checked = self._vocabulary.checked_words(feature_words)
+            words, starts, _ = group(checked, weighted.take(checked))
+            return words.copy(), self._capped(starts[1:] - starts[:-1])
+
+        self._insert_all((key, *entries(feature_words)) for key, feature_words in keyframes)
+
+    def _insert_all(self, rows: Iterable[tuple[int, np.ndarray, np.ndarray]]) -> None:
+        self._weights.postpone()
+        for row in rows:
+            self._insert(*row)
+        self._weights.catch_up()
+
+    def _insert(self, key: int, words: np.ndarray, counts: np.ndarray) -> None:
         if not isinstance(key, Integral) or not -(1 << 63) <= int(key) < 1 << 63:
             raise InputError(f"a keyframe's key must be a whole number of 64 bits, not {key!r}")
         if key in self._slots:
             raise InputError(f"keyframe {key} is in the database already")
         if len(self) == MAX_SLOTS:
             raise InputError(f"the database is full: it holds {MAX_SLOTS} keyframes")
-        words, counts = self._entries(bow)
         slot = self._free_slots.pop() if self._free_slots else len(self)
         if slot == len(self._keys):
             self._keys.resize(slot + _SLOT_STEP, refcheck=False)
@@ -71,13 +94,6 @@ class KeyframeDatabase:
         self._weights.enter(slot, words, counts)
         self._index.add(slot, words, counts)
         self._slots[key], self._keys[slot], self._words[slot] = slot, key, words
-
-    def add_all(self, keyframes: Iterable[tuple[int, BowVector]]) -> None:
-        """`add` each (key, bow), with one pass over the whole index at the end: quicker for a large map."""
-        self._weights.postpone()
-        for key, bow in keyframes:
-            self.add(key, bow)
-        self._weights.catch_up()
 
     def erase(self, key: int) -> None:
         if key not in self._slots:
@@ -127,8 +143,11 @@ class KeyframeDatabase:
             or bow.counts.min(initial=1) < 1
         ):
             raise InputError("a BowVector needs sorted, distinct words with a positive count each")
+        return words, self._capped(bow.counts)
+
+    def _capped(self, counts: np.ndarray) -> np.ndarray:
         most = MAX_COUNT if self._vocabulary.weighting.counts_repeats else 1
-        return words, np.minimum(bow.counts, most).astype(np.int32)
+        return np.minimum(counts, most).astype(np.int32, copy=False)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

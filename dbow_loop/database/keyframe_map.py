@@ -1,56 +1,72 @@
-"""Every keyframe seen so far: the routes, both indexes, and the store behind a bounded cache."""
+"""The active keyframes: their routes, the indexes over them, and the store behind a bounded cache."""
 
-from collections import OrderedDict
+from collections.abc import Container, Iterable, Sequence
 
 import numpy as np
 
 from dbow_loop.config import Config
+from dbow_loop.database.covisibility import Covisibility
 from dbow_loop.database.global_index import GlobalIndex
+from dbow_loop.database.inverted_index import MAX_SLOTS
 from dbow_loop.database.keyframe import Keyframe
+from dbow_loop.database.keyframe_cache import KeyframeCache
 from dbow_loop.database.keyframe_database import KeyframeDatabase
+from dbow_loop.database.models import Models
+from dbow_loop.database.recorder import Recorder
+from dbow_loop.database.redundancy import Redundancy, Standing
 from dbow_loop.database.route import Route, Stop
-from dbow_loop.database.store import Store
-from dbow_loop.features.place_model import COMPONENTS
-from dbow_loop.result import KeyframeInfo
+from dbow_loop.database.store import Pictures, decode_thumbnail
+from dbow_loop.database.trail import Trail
+from dbow_loop.errors import InputError
+from dbow_loop.result import KeyframeInfo, Loop
 from dbow_loop.vocabulary.scoring import Scoring, Weighting
-from dbow_loop.vocabulary.vocabulary import Vocabulary
-
-_CACHED_KEYFRAMES = 1000  # about 100 MB
 
 
 class KeyframeMap:
-    def __init__(self, config: Config, vocabulary: Vocabulary, place_dimensions: int) -> None:
-        self.vocabulary = vocabulary
+    """Opens the map that `recorder` holds. Only the keyframes in `indexed` can be found, if it is given."""
+
+    def __init__(
+        self, config: Config, models: Models, recorder: Recorder, indexed: Container[int] | None = None
+    ) -> None:
         self.words = KeyframeDatabase(
-            vocabulary, config.live_idf, weighting=Weighting.TF_IDF, scoring=Scoring.L1
+            models.vocabulary, config.live_idf, weighting=Weighting.TF_IDF, scoring=Scoring.L1
         )
-        self.places = GlobalIndex(place_dimensions)
-        self.stops: dict[int, Stop] = {}
-        self.next_id = 0
-        self._cameras: dict[str, int] = {}
+        self.places = GlobalIndex(models.place_dimensions)
+        self.stops: dict[int, Stop] = {}  # of the active keyframes and the trail
+        self.odometry: dict[KeyframeInfo, np.ndarray] = {}  # of those of them in the newest session
+        self._models, self._recorder, self._store = models, recorder, recorder.store
+        self._limit = config.max_keyframes or MAX_SLOTS - 1
+        self.next_id = self._store.next_number("keyframes")
+        self._cameras = self._store.cameras()
         self._routes: dict[int, dict[int, Route]] = {}  # by session, then camera
-        self._store = Store()
-        self._cache: OrderedDict[int, Keyframe] = OrderedDict()
+        self._redundancy, self._covisibility = Redundancy(), Covisibility()
+        self._cache, self._trail = KeyframeCache(), Trail()
+        self._last_jpeg: dict[KeyframeInfo, bytes | None] = {}
+        for stop, standing in self._store.active():
+            self._join_route(stop)
+            self._redundancy.add(stop, standing)
+        self._keep_to_limit()
+        self.index(self.stops if indexed is None else {key for key in self.stops if key in indexed})
 
     def __len__(self) -> int:
         return len(self.stops)
 
     def __getitem__(self, key: int) -> Keyframe:
-        if key not in self._cache:
-            features, words, patches = self._store.read(key)
-            patches = None if patches is None else patches.reshape(COMPONENTS, -1)
-            self._remember(Keyframe(*self.stops[key], features, self.vocabulary.from_words(words), patches))
-        self._cache.move_to_end(key)
-        return self._cache[key]
+        keyframe = self._trail.keyframes.get(key) or self._cache.get(key)
+        if keyframe is None:
+            vocabulary, place_model = self._models
+            keyframe = self._store.keyframe(self.stops[key], vocabulary, with_patches=place_model is not None)
+            self._cache.add(keyframe)
+        return keyframe
 
     def camera_number(self, frame_id: str) -> int:
-        return self._cameras.setdefault(frame_id, len(self._cameras))
+        return self._cameras.setdefault(frame_id, max(self._cameras.values(), default=-1) + 1)
 
     def route(self, info: KeyframeInfo) -> Route:
         return self._routes.setdefault(info.session, {}).setdefault(info.camera, Route())
 
     def recent(self, keyframe: Keyframe, min_age_ns: int) -> set[int]:
-        """The keyframes too young to close a loop with `keyframe`. Those of other sessions never are."""
+        """The keyframes that cannot close a loop with `keyframe`: too young, covisible, or on a trail."""
         info, own = keyframe.info, self.route(keyframe.info)
         stops = own.since_clock(keyframe.clock - min_age_ns)
         # The rig's other cameras stood still whenever this one did.
@@ -58,26 +74,115 @@ class KeyframeMap:
         for route in self._routes[info.session].values():
             if route is not own:
                 stops += route.between_stamps(start, info.stamp_ns + min_age_ns)
-        return {stop.info.id for stop in stops}
+        return {stop.info.id for stop in stops}.union(self.covisible(keyframe), self._trail.keyframes)
 
-    def add(self, keyframe: Keyframe, place: np.ndarray | None, jpeg: bytes) -> None:
-        key = keyframe.info.id
-        self._store.add(key, keyframe.features, keyframe.bow.feature_words, keyframe.patches, jpeg)
-        self.words.add(key, keyframe.bow)
-        if place is not None:
-            self.places.add(key, place)
-        self.stops[key] = keyframe.stop
-        self.route(keyframe.info).stops.append(self.stops[key])
-        self.next_id = key + 1
-        self._remember(keyframe)
+    def covisible(self, keyframe: Keyframe) -> set[int]:
+        """The active keyframes of its route that share a landmark with `keyframe`."""
+        return self._covisibility.sharing(keyframe.info, keyframe.features.landmarks)
 
-    def thumbnail(self, key: int) -> np.ndarray:
-        return self._store.thumbnail(key)
+    def add(
+        self, keyframe: Keyframe, place: np.ndarray | None, pictures: Pictures, loops: Sequence[Loop]
+    ) -> None:
+        """Commit a keyframe and its loops. If the recorder is not writing, it joins the trail instead."""
+        info, stop = keyframe.info, keyframe.stop
+        standing: Standing = self._redundancy.assess(stop, self.route(info), loops)
+        stored = self._recorder.add(keyframe, place, pictures, standing, loops)
+        self.next_id, self._last_jpeg = info.id + 1, {info: pictures.jpeg}
+        self._join_route(stop)
+        self._note_odometry(keyframe)
+        if stored:
+            self.words.add(info.id, keyframe.bow)
+            if place is not None:
+                self.places.add(info.id, place)
+            self._covisibility.add(info, keyframe.features.landmarks)
+            self._redundancy.add(stop, standing)
+            self._cache.add(keyframe)
+        else:
+            self._trail.keyframes[info.id] = keyframe
+        for key in self._trail.advance(stop):
+            self._leave_route(key)
+        self._keep_to_limit()
 
-    def close(self) -> None:
-        self._store.close()
+    def erase(self, session: int, frame_id: str, stamp_ns: int) -> bool:
+        """Remove a keyframe, active or not, and its loops. Return whether there was one."""
+        identity = session, self._cameras.get(frame_id), stamp_ns
+        stored = [
+            stop.info.id
+            for stop in self._store.stops("session = ? AND camera = ? AND stamp_ns = ?", *identity)
+        ]
+        passing = [
+            key
+            for key, keyframe in self._trail.keyframes.items()
+            if (keyframe.info.session, keyframe.info.camera, keyframe.info.stamp_ns) == identity
+        ]
+        for key in stored:
+            self._store.erase(key, self._deactivate(key) if key in self._redundancy else {})
+        for key in self.stops.keys() & {*stored, *passing}:
+            self._leave_route(key)
+        self._last_jpeg = {info: jpeg for info, jpeg in self._last_jpeg.items() if info.id in self.stops}
+        if stored:
+            self._recorder.commit()
+        return bool(stored or passing)
 
-    def _remember(self, keyframe: Keyframe) -> None:
-        self._cache[keyframe.info.id] = keyframe
-        if len(self._cache) > _CACHED_KEYFRAMES:
-            self._cache.popitem(last=False)
+    def index(self, keys: Container[int]) -> None:
+        """Make stored keyframes findable."""
+
+        def column(table: str, dtype: str, length: int = -1) -> Iterable[tuple[int, np.ndarray]]:
+            return (row for row in self._store.column(table, dtype, length) if row[0] in keys)
+
+        with self._store.file.reading():
+            self.words.add_all_words(column("words", "<i4"))
+        if self._models.place_model:
+            for key, place in column("places", "i1", self._models.place_dimensions):
+                self.places.add(key, place)
+        for key, landmarks in column("landmarks", "<i8"):
+            self._covisibility.add(self.stops[key].info, landmarks)
+
+    def thumbnail(self, info: KeyframeInfo) -> np.ndarray:
+        image = None
+        if jpeg := self._last_jpeg.get(info):
+            image = decode_thumbnail(jpeg)
+        elif info in [stop.info for stop in self._store.stops("keyframes.id = ?", info.id)]:
+            image = self._store.thumbnail(info.id)
+        if image is None:
+            raise InputError(f"the map has no image of keyframe {info.id} of session {info.session}")
+        return image
+
+    def _keep_to_limit(self) -> None:
+        while len(self._redundancy) > self._limit and (key := self._redundancy.most_redundant()) is not None:
+            self._store.retire(key, self._deactivate(key))
+            if self._trail.reaches(self.stops[key]):
+                self._trail.keyframes[key] = self[key]
+            else:
+                self._leave_route(key)
+
+    def _deactivate(self, key: int) -> dict[int, float]:
+        if key in self.words:
+            self.words.erase(key)
+        if key in self.places:
+            self.places.erase(key)
+        self._covisibility.discard(key)
+        return self._redundancy.remove(key)
+
+    def _join_route(self, stop: Stop) -> None:
+        self.stops[stop.info.id] = stop
+        self.route(stop.info).stops.append(stop)
+
+    def _leave_route(self, key: int) -> None:
+        info = self.stops.pop(key).info
+        routes = self._routes[info.session]
+        routes[info.camera].remove(key)
+        if not routes[info.camera].stops:
+            del routes[info.camera]
+        if not routes:
+            del self._routes[info.session]
+        self._cache.discard(key)
+        self._trail.keyframes.pop(key, None)
+        self.odometry.pop(info, None)
+
+    def _note_odometry(self, keyframe: Keyframe) -> None:
+        session = next(reversed(self.odometry), keyframe.info).session
+        if keyframe.info.session > session:
+            self.odometry.clear()
+        if keyframe.info.session >= session and keyframe.sensors.odometry is not None:
+            self.odometry[keyframe.info] = keyframe.sensors.odometry

@@ -23,6 +23,9 @@ class Route:
     def __init__(self) -> None:
         self.stops: list[Stop] = []
 
+    def remove(self, key: int) -> None:
+        del self.stops[bisect_left(self.stops, key, key=lambda stop: stop.info.id)]
+
     def nearest(self, travel: float) -> Stop:
         after = bisect_left(self.stops, travel, key=lambda stop: stop.travel)
         return min(self.stops[max(after - 1, 0) : after + 1], key=lambda stop: abs(stop.travel - travel))

@@ -1,61 +1,249 @@
-"""The bulk of each keyframe, in SQLite, so that memory holds the indexes only."""
+"""Keyframes and loops as rows of the map file, so that memory holds the indexes only."""
 
-import sqlite3
+import json
+import math
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
+from dbow_loop.database.keyframe import Keyframe
+from dbow_loop.database.map_file import Access, MapFile, Statement
+from dbow_loop.database.redundancy import Standing
+from dbow_loop.database.route import Stop
+from dbow_loop.database.schema import ACTIVE_TABLES, RECORD_TABLES
+from dbow_loop.features.dense import GRID, SIDE
 from dbow_loop.features.keypoints import Features
+from dbow_loop.features.place_model import COMPONENTS
+from dbow_loop.result import Evidence, KeyframeInfo, Loop, Pose, PoseKind
+from dbow_loop.sensors import Sensors
+from dbow_loop.vocabulary.vocabulary import Vocabulary
 
-_SCHEMA = """
-PRAGMA page_size = 16384;
-PRAGMA journal_mode = OFF;
-CREATE TABLE features (
-    id INTEGER PRIMARY KEY, pixels BLOB, angles BLOB, octaves BLOB, descriptors BLOB, words BLOB, patches BLOB
-);
-CREATE TABLE thumbnails (id INTEGER PRIMARY KEY, jpeg BLOB);
-"""
+_STOP = "keyframes.id, session, camera, frame_id, stamp_ns, frame_index, width, height, travel, clock_ns"
+_STOPS = "keyframes JOIN cameras ON camera = number"
+
+
+class Pictures(NamedTuple):
+    jpeg: bytes | None = None  # the thumbnail; a frame of features has none
+    png: bytes | None = None  # the full image, on request
+
+
+class StoredLoop(NamedTuple):
+    query: KeyframeInfo
+    match: KeyframeInfo
+    score: float
+    evidence: Evidence
+    inliers: int
+    pose: Pose
+    pose_frame: str
 
 
 class Store:
-    """A temporary database, which SQLite deletes when it is closed or the process ends."""
+    """Each method that writes is one transaction, and raises StorageError if it could not be made."""
 
-    def __init__(self) -> None:
-        self._connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
-        self._connection.executescript(_SCHEMA)
+    def __init__(self, name: str | Path, access: Access) -> None:
+        self.file = MapFile(name, access)
+        self._postponed: list[Statement] = []
 
-    def add(
-        self, key: int, features: Features, words: np.ndarray, patches: np.ndarray | None, jpeg: bytes
-    ) -> None:
-        arrays = (features.pixels, features.angles, features.octaves, features.descriptors, words, patches)
-        blobs = [None if array is None else array.tobytes() for array in arrays]
-        self._connection.execute("INSERT INTO features VALUES (?, ?, ?, ?, ?, ?, ?)", (key, *blobs))
-        self._connection.execute("INSERT INTO thumbnails VALUES (?, ?)", (key, jpeg))
-
-    def read(self, key: int) -> tuple[Features, np.ndarray, np.ndarray | None]:
-        """A keyframe's features, their words, and its patches as one row."""
-        row = self._connection.execute("SELECT * FROM features WHERE id = ?", (key,)).fetchone()
-        pixels, angles, octaves, descriptors, words, patches = row[1:]
-        features = Features(
-            _array(pixels, np.float32).reshape(-1, 2),
-            _array(angles, np.float32),
-            _array(octaves, np.uint8),
-            _array(descriptors, np.uint8).reshape(-1, 32),
-        )
-        return features, _array(words, np.int32), None if patches is None else _array(patches, np.int8)
-
-    def thumbnail(self, key: int) -> np.ndarray:
-        (jpeg,) = self._connection.execute("SELECT jpeg FROM thumbnails WHERE id = ?", (key,)).fetchone()
-        return np.asarray(cv2.imdecode(_array(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE))
+    @classmethod
+    def inspect(cls, path: str | Path) -> "closing[Store]":
+        """Open a map file as it is at this moment, even while it is being written."""
+        return closing(cls(Path(path), Access.INSPECT))
 
     def close(self) -> None:
-        self._connection.close()
+        self.file.close()
+
+    def commit(self, statements: Iterable[Statement] = ()) -> None:
+        self.file.commit([*self._postponed, *statements])
+        self._postponed.clear()
+
+    def next_number(self, table: str) -> int:
+        return int(self.file.row(f"SELECT coalesce(max(rowid) + 1, 0) FROM {table}")[0])
+
+    def cameras(self) -> dict[str, int]:
+        return dict(self.file.rows("SELECT frame_id, number FROM cameras ORDER BY number"))
+
+    def extractors(self) -> dict[int, dict[str, object]]:
+        """Of each session that has keyframes."""
+        query = "SELECT number, extractor FROM sessions WHERE EXISTS (SELECT 1 FROM keyframes WHERE session = number)"
+        with self.file.reading():
+            return {number: dict(json.loads(text)) for number, text in self.file.rows(query)}
+
+    def fingerprints(self) -> dict[str, str]:
+        return dict(self.file.rows("SELECT name, fingerprint FROM models"))
+
+    def stops(self, condition: str = "TRUE", *values: object) -> Iterator[Stop]:
+        """The keyframes, active or retired, that meet an SQL condition, in the order they were added."""
+        with self.file.reading():
+            query = f"SELECT {_STOP} FROM {_STOPS} WHERE {condition} ORDER BY keyframes.id"
+            yield from map(_stop, self.file.rows(query, *values))
+
+    def keyframes(self) -> Iterator[KeyframeInfo]:
+        return (stop.info for stop in self.stops())
+
+    def active(self) -> Iterator[tuple[Stop, Standing]]:
+        query = f"SELECT {_STOP}, span, cover, cover_score FROM {_STOPS} JOIN active USING (id) ORDER BY id"
+        with self.file.reading():
+            for *stop, span, cover, score in self.file.rows(query):
+                yield _stop(stop), Standing(_finite(span), cover and int(cover), _finite(score))
+
+    def loops(self) -> Iterator[StoredLoop]:
+        """In the order of their queries, and for each the best first."""
+        infos = {info.id: info for info in self.keyframes()}
+        with self.file.reading():
+            for row in self.file.rows("SELECT * FROM loops ORDER BY query_id, score DESC"):
+                query, match, score, evidence, inliers, kind, frame, transform, covariance = row
+                pose = Pose(PoseKind[kind.upper()])
+                if pose.kind is not PoseKind.NONE:
+                    pose = Pose(pose.kind, _array(transform, "<f8", 4, 4), _array(covariance, "<f8", 6, 6))
+                yield StoredLoop(
+                    infos[query], infos[match], score, Evidence[evidence.upper()], inliers, pose, frame
+                )
+
+    def column(self, table: str, dtype: str, length: int = -1) -> Iterator[tuple[int, np.ndarray]]:
+        """Each id and array of a table that holds one array for a keyframe."""
+        with self.file.reading():
+            for key, blob in self.file.rows(f"SELECT * FROM {table}"):
+                yield key, np.frombuffer(blob, dtype).reshape(length)
+
+    def blob(self, table: str, key: int) -> bytes | None:
+        row = self.file.row(f"SELECT * FROM {table} WHERE id = ?", key)
+        return row[1] if row else None
+
+    def features(self, key: int) -> Features:
+        with self.file.reading():
+            query = "SELECT pixels, angles, octaves, descriptors, points FROM features WHERE id = ?"
+            pixels, angles, octaves, descriptors, points = self.file.row(query, key)
+            landmarks, count = self.blob("landmarks", key), len(octaves)
+            features = Features(
+                _array(pixels, "<f4", count, 2),
+                _array(angles, "<f4", count),
+                _array(octaves, "u1", count),
+                _array(descriptors, "u1", count, 32),
+                None if points is None else _array(points, "<f4", count, 3),
+                None if landmarks is None else _array(landmarks, "<i8", count),
+            )
+            _finite(features.pixels.sum() + features.angles.sum())  # kernels index by both
+        return features
+
+    def sensors(self, key: int) -> Sensors:
+        with self.file.reading():
+            return Sensors.from_json(self.file.row("SELECT sensors FROM features WHERE id = ?", key)[0])
+
+    def keyframe(self, stop: Stop, vocabulary: Vocabulary, with_patches: bool) -> Keyframe:
+        key = stop.info.id
+        features, blob = self.features(key), self.blob("patches", key) if with_patches else None
+        with self.file.reading():
+            bow = vocabulary.from_words(_array(self.blob("words", key), "<i4", len(features)))
+            patches = None if blob is None else _array(blob, "i1", COMPONENTS, GRID * GRID)
+        return Keyframe(*stop, features, bow, patches, self.sensors(key))
+
+    def thumbnail(self, key: int) -> np.ndarray | None:
+        jpeg = self.blob("thumbnails", key)
+        with self.file.reading():
+            return None if jpeg is None else decode_thumbnail(jpeg)
+
+    def retire(self, key: int, spans: Mapping[int, float]) -> None:
+        """Takes effect with the next commit, which saves one. After a crash it is simply decided again."""
+        tables = ACTIVE_TABLES if self.file.path else ACTIVE_TABLES + RECORD_TABLES
+        self._postponed += _removal(key, tables, spans)
+
+    def erase(self, key: int, spans: Mapping[int, float]) -> None:
+        self._postponed += _removal(key, ACTIVE_TABLES + RECORD_TABLES, spans)
+
+
+def session_row(number: int, extractor: Mapping[str, object]) -> Statement:
+    return "INSERT OR IGNORE INTO sessions VALUES (?, ?, ?)", (
+        number,
+        str(uuid.uuid4()),
+        json.dumps(extractor),
+    )
+
+
+def keyframe_rows(
+    keyframe: Keyframe, place: np.ndarray | None, pictures: Pictures, standing: Standing
+) -> Iterator[Statement]:
+    info, features = keyframe.info, keyframe.features
+    yield "INSERT OR IGNORE INTO cameras VALUES (?, ?)", (info.camera, info.frame_id)
+    identity = info.id, info.session, info.camera, info.stamp_ns, info.index
+    yield insertion("keyframes", *identity, *map(int, info.size), float(keyframe.travel), keyframe.clock)
+    yield insertion(
+        "features",
+        info.id,
+        keyframe.sensors.to_json(),
+        _blob(features.pixels, "<f4"),
+        _blob(features.angles, "<f4"),
+        _blob(features.octaves, "u1"),
+        _blob(features.descriptors, "u1"),
+        _blob(features.points, "<f4"),
+    )
+    yield insertion("active", info.id, *standing)
+    blobs = {
+        "landmarks": _blob(features.landmarks, "<i8"),
+        "thumbnails": pictures.jpeg,
+        "images": pictures.png,
+        "words": _blob(keyframe.bow.feature_words, "<i4"),
+        "places": _blob(place, "i1"),
+        "patches": _blob(keyframe.patches, "i1"),
+    }
+    yield from (insertion(table, info.id, blob) for table, blob in blobs.items() if blob is not None)
+
+
+def loop_row(loop: Loop, pose_frame: str) -> Statement:
+    pose = loop.pose
+    known = pose.kind is not PoseKind.NONE
+    return insertion(
+        "loops",
+        *(loop.query.id, loop.match.id, float(loop.score), loop.evidence.name.lower(), loop.inliers),
+        *(pose.kind.name.lower(), pose_frame),
+        *(_blob(matrix, "<f8") if known else None for matrix in (pose.transform, pose.covariance)),
+    )
+
+
+def insertion(table: str, *values: object) -> Statement:
+    return f"INSERT OR REPLACE INTO {table} VALUES ({', '.join('?' * len(values))})", values
 
 
 def encode_thumbnail(thumbnail: np.ndarray) -> bytes:
     return cv2.imencode(".jpg", thumbnail, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes()
 
 
-def _array(blob: bytes, dtype: type) -> np.ndarray:
+def decode_thumbnail(jpeg: bytes) -> np.ndarray:
+    image = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE) if jpeg else None
+    if image is None or image.shape != (SIDE, SIDE):
+        raise ValueError("a thumbnail cannot be decoded")
+    return np.asarray(image)
+
+
+def _removal(key: int, tables: Sequence[str], spans: Mapping[int, float]) -> Iterator[Statement]:
+    yield from ((f"DELETE FROM {table} WHERE id = ?", (key,)) for table in tables)
+    yield from (("UPDATE active SET span = ? WHERE id = ?", (span, heir)) for heir, span in spans.items())
+    if "keyframes" in tables:
+        yield "DELETE FROM loops WHERE query_id = ? OR match_id = ?", (key, key)
+
+
+def _stop(row: Sequence[Any]) -> Stop:
+    key, session, camera, frame_id, stamp, index, width, height, travel, clock = row
+    if min(width, height) < 1:
+        raise ValueError(f"keyframe {key} has no size")
+    info = KeyframeInfo(key, int(session), camera, frame_id, int(stamp), index, (width, height))
+    return Stop(info, _finite(travel), int(clock))
+
+
+def _finite(value: float) -> float:
+    if not math.isfinite(value):
+        raise ValueError("a number is not finite")
+    return value
+
+
+def _blob(array: np.ndarray | None, dtype: str) -> bytes | None:
+    return None if array is None else array.astype(dtype, copy=False).tobytes()
+
+
+def _array(blob: Any, dtype: str, *shape: int) -> np.ndarray:
     # A copy, because numba would compile every kernel a second time for read-only arrays.
-    return np.frombuffer(blob, dtype).copy()
+    return np.frombuffer(blob, dtype).reshape(shape).copy()

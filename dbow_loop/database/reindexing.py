@@ -1,0 +1,106 @@
+"""Bringing a map's words and appearance into line with the models that it is opened with."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from dbow_loop.database.map_file import Statement
+from dbow_loop.database.models import Models
+from dbow_loop.database.schema import MODEL_TABLES
+from dbow_loop.database.store import Store, insertion
+from dbow_loop.features.background import Background
+from dbow_loop.features.dense import patches_within
+from dbow_loop.features.fixtures import Fixtures
+from dbow_loop.features.place_model import PlaceModel
+
+_BATCH = 500  # rows to a commit; an interrupted run goes on from the last
+
+
+def reindex(store: Store, models: Models) -> list[str]:
+    """Recompute what is missing or of another model, and say what was done.
+
+    A file that may not be written gets temporary tables, which hide its own.
+    """
+    file, recorded, notes = store.file, store.fingerprints(), []
+    for name, fingerprint in models.fingerprints.items():
+        tables, current = MODEL_TABLES[name], recorded.get(name) == fingerprint
+        lacking = f"SELECT id FROM active WHERE id NOT IN (SELECT id FROM {tables[0]})"
+        if name == "place_model":
+            lacking += " AND id IN (SELECT id FROM thumbnails)"
+        if current and not file.row(lacking):
+            continue
+        if not file.writable:
+            file.commit(statement for table in tables for statement in _stand_in(table, current))
+        elif not current:
+            file.commit(
+                [*((f"DELETE FROM {table}", ()) for table in tables), insertion("models", name, fingerprint)]
+            )
+        keys = [key for (key,) in file.rows(lacking)]
+        if not keys:
+            continue
+        if name == "place_model" and models.place_model:
+            rows, what = (
+                _appearance(store, models.place_model, set(keys)),
+                "appearance, from their thumbnails",
+            )
+        else:
+            rows, what = _words(store, models, keys), "words, from their descriptors"
+        while batch := list(islice(rows, _BATCH)):
+            file.commit(batch)
+        kept = "" if file.writable else ", for this run only"
+        notes.append(
+            f"{file.name}: {len(keys)} keyframes were not indexed with this {name.replace('_', ' ')}; "
+            f"recomputed their {what}{kept}"
+        )
+    return notes
+
+
+def other_extractors(store: Store, own: dict[str, object]) -> list[str]:
+    """Say which sessions' features were extracted differently."""
+    sessions: dict[str, list[str]] = {}
+    for session, extractor in store.extractors().items():
+        if changes := [
+            f"{name} {value}, now {own.get(name)}"
+            for name, value in extractor.items()
+            if value != own.get(name)
+        ]:
+            sessions.setdefault("; ".join(changes), []).append(str(session))
+    return [
+        f"{store.file.name}: the features of session {', '.join(numbers)} were extracted differently "
+        f"({changes}); they cannot be recomputed, and are matched as they are"
+        for changes, numbers in sessions.items()
+    ]
+
+
+def _stand_in(table: str, with_rows: bool) -> Iterator[Statement]:
+    yield f"DROP TABLE IF EXISTS temp.{table}", ()
+    yield f"CREATE TEMP TABLE {table} (id INTEGER PRIMARY KEY, data BLOB NOT NULL)", ()
+    if with_rows:
+        yield f"INSERT INTO temp.{table} SELECT * FROM main.{table}", ()
+
+
+def _words(store: Store, models: Models, keys: Iterable[int]) -> Iterator[Statement]:
+    for key in keys:
+        words = models.vocabulary.words(store.features(key).descriptors)
+        yield insertion("words", key, words.astype("<i4").tobytes())
+
+
+def _appearance(store: Store, model: PlaceModel, keys: set[int]) -> Iterator[Statement]:
+    """Patches depend on what their camera saw before, so each route is replayed, retired keyframes too."""
+    routes = {(stop.info.session, stop.info.camera) for stop in store.stops() if stop.info.id in keys}
+    for route in sorted(routes):
+        fixtures, background, step = Fixtures(), Background(), -1
+        for stop in list(store.stops("session = ? AND camera = ?", *route)):
+            if (thumbnail := store.thumbnail(stop.info.id)) is None:
+                continue
+            stepped, step = int(stop.travel) > step, int(stop.travel)
+            if stepped:
+                fixtures.learn(thumbnail)
+            patches = model.patches(thumbnail)
+            if fixtures.mask is not None:
+                patches[~patches_within(fixtures.mask)] = 0
+            if stop.info.id in keys:
+                # The place comes last, as it marks the keyframe as done.
+                yield insertion("patches", stop.info.id, background.remove(patches).tobytes())
+                yield insertion("places", stop.info.id, model.vector(patches).tobytes())
+            if stepped:
+                background.learn(patches)
