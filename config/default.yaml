@@ -4,6 +4,9 @@
     # Message type of the image topic.
     image_transport: "raw"
 
+    # Names of several cameras, as `front rear`; each prefixes its own topics.
+    cameras: ""
+
     # Frames that may wait in the node; more are dropped.
     queue_size: 30
 

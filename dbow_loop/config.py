@@ -50,6 +50,7 @@ class Config:
     image_transport: str = _parameter(
         "raw", "Message type of the image topic.", choices=("raw", "compressed")
     )
+    cameras: str = _parameter("", "Names of several cameras, as `front rear`; each prefixes its own topics.")
     queue_size: int = _parameter(30, "Frames that may wait in the node; more are dropped.", (1, 1000))
     all_frames: bool = _parameter(False, "Make every frame a keyframe, for input that is keyframes already.")
     keyframe_change: float = _parameter(
