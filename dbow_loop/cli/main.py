@@ -15,7 +15,11 @@ from dbow_loop.errors import DbowLoopError
 SUBCOMMANDS = [
     "demo",
     "run",
+    "eval",
+    "tune",
     "play",
+    "map",
+    "labels",
 ]
 
 

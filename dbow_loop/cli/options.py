@@ -19,9 +19,13 @@ _COMPANIONS = (  # named as in joiner.Companion
 )
 
 
-def add_input_options(parser: argparse.ArgumentParser) -> None:
+def add_input_options(parser: argparse.ArgumentParser, several: bool = False) -> None:
     parser.add_argument(
-        "input", type=Path, metavar="INPUT", help="a bag, a video, or an image, KITTI, TUM or EuRoC folder"
+        "inputs" if several else "input",
+        nargs="+" if several else None,
+        type=Path,
+        metavar="INPUT",
+        help="a bag, a video, or an image, KITTI, TUM or EuRoC folder",
     )
     parser.add_argument(
         "--topic",
@@ -61,6 +65,10 @@ def print_warnings(recording: "Recording") -> None:
 def add_config_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--all-frames", action="store_true", help="make every frame a keyframe")
     parser.add_argument("--map", metavar="FILE", help="the map file to create or continue")
+    add_parameter_options(parser)
+
+
+def add_parameter_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--params", type=Path, metavar="FILE", help="a ROS 2 parameter file")
     parser.add_argument(
         "--node", metavar="NAME", help="the node to read from FILE, if renamed or one of several"

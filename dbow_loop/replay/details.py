@@ -9,7 +9,7 @@ from dbow_loop.result import Loop, Result
 
 FRAMES, MATCHES = "frames.csv", "matches.csv"
 FRAME_COLUMNS = (
-    *("name", "stamp", "session", "index", "width", "height"),
+    *("name", "frame_id", "stamp", "session", "index", "width", "height"),
     *("stage", "parameter", "reason", "milliseconds"),
 )
 MATCH_COLUMNS = ("query_session", "query_index", "match_session", "match_index", "pixels")
@@ -19,8 +19,8 @@ _KEPT_MATCHES = 40  # enough to draw
 
 def frame_row(name: str, result: Result) -> dict[str, object]:
     row: dict[str, object] = {
-        # A file's name may be in any encoding, and a spreadsheet would run some as formulas.
-        "name": re.sub(r"^(?=[-+=@\s])", "'", name.encode(errors="replace").decode()),
+        "name": as_text(name),
+        "frame_id": as_text(result.frame_id),
         "stamp": format_stamp(result.stamp_ns),
         "milliseconds": " ".join(f"{step}={1000 * spent:.3f}" for step, spent in result.seconds.items()),
     }
@@ -38,3 +38,8 @@ def match_row(loop: Loop) -> dict[str, object]:
     text = " ".join(map(str, pixels.round().clip(0).astype(int).ravel().tolist()))
     cells = loop.query.session, loop.query.index, loop.match.session, loop.match.index, text
     return dict(zip(MATCH_COLUMNS, cells, strict=True))
+
+
+def as_text(name: str) -> str:
+    """A name may be in any encoding, and a spreadsheet would run some as formulas."""
+    return re.sub(r"^(?=[-+=@\s])", "'", name.encode(errors="replace").decode())

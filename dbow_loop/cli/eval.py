@@ -1,0 +1,153 @@
+"""`dbow-loop eval`: run and score, or score an earlier run."""
+
+import argparse
+import json
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dbow_loop.cli import options
+from dbow_loop.cli.run import replay
+from dbow_loop.cli.truth_options import add_truth_options, criteria_from
+from dbow_loop.config import Config
+from dbow_loop.errors import InputError
+
+if TYPE_CHECKING:
+    from dbow_loop.evaluation.album import Album
+    from dbow_loop.evaluation.metrics import Evaluation
+    from dbow_loop.replay import Recording
+
+METRICS, REPORT = "metrics.json", "report.html"
+GATE_FAILED = 3  # 1 is an error, and 2 a wrong command line
+
+
+def register(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "eval",
+        help="find the loops, score them and write a report",
+        description="Find the loops in a recording, score them against the truth, and write a report.",
+    )
+    options.add_input_options(parser)
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help=f"gets the run's files, {METRICS} and {REPORT}"
+    )
+    parser.add_argument(
+        "--run", type=Path, metavar="DIR", help="score this earlier run of INPUT; the default --out"
+    )
+    parser.add_argument(
+        "--compare",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="show another run of INPUT beside it; may be repeated",
+    )
+    options.add_config_options(parser)
+    add_truth_options(parser)
+    gate = parser.add_argument_group("gate", f"The exit code is {GATE_FAILED} if the run fails either.")
+    gate.add_argument("--min-recall", type=float, metavar="PERCENT", help="least recall")
+    gate.add_argument("--max-false", type=int, metavar="N", help="most false loops")
+    parser.set_defaults(handler=evaluate)
+
+
+def evaluate(arguments: argparse.Namespace) -> int:
+    from dbow_loop.evaluation.album import RecordingAlbum
+    from dbow_loop.evaluation.gallery import shown_frames
+    from dbow_loop.evaluation.metrics import Evaluation
+    from dbow_loop.evaluation.run import Run, config_of
+    from dbow_loop.evaluation.sources import TruthSource
+
+    _check(arguments)
+    criteria = criteria_from(arguments)
+    config = (config_of(arguments.run) if arguments.run else None) or options.config_from(arguments)
+    recording = options.recording_from(arguments, config)
+    source = TruthSource(
+        arguments.input, recording, config, next(iter(arguments.truth), None), arguments.truth_frame
+    )
+    if not source and (arguments.min_recall is not None or arguments.max_false is not None):
+        raise InputError(f"a gate needs the truth; {source.hint}")
+    others = [Run.load(folder, recording) for folder in arguments.compare]
+
+    with ExitStack() as stack:
+        album = None if arguments.run else _detect(arguments, config, recording, stack)
+        run = Run.load(arguments.run, recording) if arguments.run else Run.load(arguments.out)
+        try:
+            truth = source.truth(run.stamps_ns, run.cameras, criteria) if source else None
+        except InputError as error:
+            raise InputError(
+                f"{error}" + ("" if arguments.run else f" (score the run again with --run {run.folder})")
+            ) from None
+        evaluations = [Evaluation(each, truth) for each in (run, *others)]
+        album = album or RecordingAlbum(recording, run, shown_frames(evaluations[0]))
+        if not source:
+            print(f"There is no truth, so no loop is judged; {source.hint}.")
+        metrics = _publish(arguments, evaluations, album)
+    failures = _failures(arguments, metrics)
+    for failure in failures:
+        print(f"dbow-loop: failed: {failure}", file=sys.stderr)
+    return GATE_FAILED if failures else 0
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    from dbow_loop.replay.output import LOOPS
+
+    if (arguments.input / LOOPS).is_file() and not (arguments.out or arguments.run):
+        raise InputError(f"{arguments.input} is a run; score it with: eval INPUT --run {arguments.input}")
+    if not (arguments.out or arguments.run):
+        raise InputError("give --out DIR for a new run, or --run DIR to score an earlier one")
+    if arguments.run and (arguments.params or arguments.overrides):
+        raise InputError(
+            "parameters cannot change an earlier run; use --out, and --compare for the earlier one"
+        )
+    if not arguments.run and any(each.resolve() == arguments.out.resolve() for each in arguments.compare):
+        raise InputError(f"the new run would replace {arguments.out}, which it is compared with")
+    if len(arguments.truth) > 1:
+        raise InputError("give --truth once")
+    if not 0 <= (arguments.min_recall or 0) <= 100 or 0 < (arguments.min_recall or 0) < 1:
+        raise InputError(f"--min-recall is in percent, from 1 to 100, not {arguments.min_recall:g}")
+    arguments.out = arguments.out or arguments.run
+
+
+def _detect(
+    arguments: argparse.Namespace, config: Config, recording: "Recording", stack: ExitStack
+) -> "Album":
+    """Make the run. The detector stays open, because it holds the report's pictures."""
+    from dbow_loop.detector import LoopDetector
+    from dbow_loop.evaluation.album import DetectorAlbum
+
+    detector = stack.enter_context(LoopDetector(config))
+    keyframes = []
+    summary = replay(arguments, recording, detector, lambda result: keyframes.append(result.keyframe))
+    print(f"{summary}\n")
+    return DetectorAlbum(detector, {frame: info for frame, info in enumerate(keyframes) if info})
+
+
+def _publish(
+    arguments: argparse.Namespace, evaluations: list["Evaluation"], album: "Album"
+) -> dict[str, Any]:
+    from dbow_loop.evaluation.report import render
+    from dbow_loop.evaluation.tables import as_text
+
+    first, *others = metrics = [evaluation.metrics() for evaluation in evaluations]
+    print(as_text(metrics), flush=True)
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    content = first | {"compared": others} if others else first
+    (arguments.out / METRICS).write_text(
+        json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8"
+    )
+    page = render(str(arguments.input), evaluations, metrics, album)
+    (arguments.out / REPORT).write_text(page, encoding="utf-8", errors="replace")
+    print(f"\nWrote {arguments.out / METRICS} and {arguments.out / REPORT}")
+    return first
+
+
+def _failures(arguments: argparse.Namespace, metrics: dict[str, Any]) -> list[str]:
+    failures = []
+    if arguments.max_false is not None and metrics["false_loops"] > arguments.max_false:
+        failures.append(f"{metrics['false_loops']} false loops, over --max-false {arguments.max_false}")
+    if arguments.min_recall and metrics["recall"] is None:
+        failures.append("the truth has no loop, so there is no recall for --min-recall")
+    elif arguments.min_recall and metrics["recall"] < arguments.min_recall:
+        failures.append(f"recall is {metrics['recall']}%, under --min-recall {arguments.min_recall:g}")
+    return failures

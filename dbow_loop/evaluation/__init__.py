@@ -1,0 +1,1 @@
+"""Truth, metrics, the report and tuning."""

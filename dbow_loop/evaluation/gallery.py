@@ -1,0 +1,68 @@
+"""Which pairs of images a report shows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dbow_loop.evaluation.metrics import Evaluation
+from dbow_loop.evaluation.truth import Label
+
+_MOST_FALSE, _MOST_WEAK, _MOST_MISSED = 200, 12, 12
+_VERDICTS = {
+    Label.FALSE: "false",
+    Label.RECENT: "too recent",
+    Label.NEAR: "right",
+    Label.LOOP: "right",
+    Label.UNKNOWN: "not judged",
+}
+
+
+class Card(NamedTuple):
+    query: int
+    match: int
+    verdict: str
+    text: str
+
+
+class Shelf(NamedTuple):
+    title: str
+    cards: list[Card]
+    total: int
+
+
+def shelves(evaluation: Evaluation) -> list[Shelf]:
+    run, loops, labels = evaluation.run, evaluation.run.loops, evaluation.labels
+
+    def loop_cards(rows: np.ndarray) -> list[Card]:
+        return [
+            Card(
+                int(loops.query[row]),
+                int(loops.match[row]),
+                _VERDICTS[Label(labels[row])],
+                f"score {loops.score[row]:.2f}, "
+                + (f"{loops.inliers[row]} inliers" if loops.inliers[row] else "by appearance"),
+            )
+            for row in rows
+        ]
+
+    order = np.argsort(loops.score, kind="stable")
+    false, others = order[labels[order] == Label.FALSE][::-1], order[labels[order] != Label.FALSE]
+    found = [
+        Shelf("False loops, strongest first", loop_cards(false[:_MOST_FALSE]), len(false)),
+        Shelf("The weakest accepted loops", loop_cards(others[:_MOST_WEAK]), len(others)),
+    ]
+    if evaluation.truth:
+        missed = np.flatnonzero(evaluation.missed & run.is_keyframe)
+        keyframes = np.flatnonzero(run.is_keyframe)
+        cards = []
+        for frame in missed[:: -(-len(missed) // _MOST_MISSED) or 1].tolist():
+            partner = keyframes[np.argmin(abs(keyframes - evaluation.truth.partners[frame]))]
+            cards.append(Card(frame, int(partner), "missed", run.outcomes[frame].reason or "no right loop"))
+        found.append(Shelf("Missed keyframes, each beside the place that it shows", cards, len(missed)))
+    return [shelf for shelf in found if shelf.cards]
+
+
+def shown_frames(evaluation: Evaluation) -> set[int]:
+    return {
+        frame for shelf in shelves(evaluation) for card in shelf.cards for frame in (card.query, card.match)
+    }

@@ -1,0 +1,183 @@
+"""The figures of a run. Shares are in percent, and None where they are undefined."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dbow_loop.config import Config
+from dbow_loop.evaluation.run import Pairs, Run
+from dbow_loop.evaluation.truth import Label, Truth
+from dbow_loop.replay.trajectory import poses_from
+from dbow_loop.result import PoseKind, Stage
+
+MISMATCH = "match"  # in place of a stage, for a frame whose loops are all false or too recent
+_REVISIT_GAP_S, _REVISIT_GAP_FRAMES = 2.0, 3  # loop frames this close are one revisit
+
+
+class Curve(NamedTuple):
+    """What accepting every score from each threshold up would give, highest threshold first."""
+
+    threshold: np.ndarray
+    precision: np.ndarray
+    recall: np.ndarray
+
+
+def is_right(labels: np.ndarray) -> np.ndarray:
+    return labels >= Label.NEAR
+
+
+def best_scores(query: np.ndarray, score: np.ndarray, labels: np.ndarray, frames: int) -> np.ndarray:
+    """For each frame, the highest score of a right pair; −∞ without one."""
+    best = np.full(frames, -np.inf)
+    np.maximum.at(best, query[is_right(labels)], score[is_right(labels)])
+    return best
+
+
+def percent(part: float, whole: float) -> float | None:
+    return round(100 * float(part) / float(whole), 1) if whole else None
+
+
+@dataclass(eq=False)
+class Evaluation:
+    """A run beside its truth."""
+
+    run: Run
+    truth: Truth | None
+
+    def __post_init__(self) -> None:
+        loops, frames = self.run.loops, len(self.run.outcomes)
+        self.labels = np.full(len(loops), Label.UNKNOWN)
+        self.wanted = np.zeros(frames, bool)
+        if self.truth:
+            self.labels, self.wanted = self.truth.labels(loops.query, loops.match), self.truth.wanted
+        self.found = self.wanted & np.isfinite(best_scores(loops.query, loops.score, self.labels, frames))
+        self.missed = self.wanted & ~self.found
+        self.curve = self._curve(self.run.candidates) if self.run.candidates is not None else None
+
+    def metrics(self) -> dict[str, Any]:
+        """Everything, as JSON holds it."""
+        run = self.run
+        result: dict[str, Any] = {
+            "run": str(run.folder),
+            "frames": len(run.outcomes),
+            "keyframes": len(run.positions) or None,
+            "loops": len(run.loops),
+        }
+        if self.truth:
+            result |= self._against(self.truth)
+        result["stopped_by"] = self.stages(np.ones(len(run.outcomes), bool))
+        result["milliseconds"] = {
+            step: dict(
+                zip(("p50", "p95", "p99", "max"), _percentiles(spent, [50, 95, 99, 100], 2), strict=True)
+            )
+            for step, spent in sorted(run.milliseconds.items(), key=lambda item: item[0] == "keyframe")
+        }
+        return result
+
+    def stages(self, frames: np.ndarray) -> list[dict[str, Any]]:
+        """Count these frames by what stopped them, in the order of the stages."""
+        outcomes = (self.run.outcomes[frame] for frame in np.flatnonzero(frames))
+        counts = Counter((outcome.stage, outcome.parameter) for outcome in outcomes)
+        return [
+            {"stage": stage.value, "parameter": parameter or None, "frames": count}
+            for stage in Stage
+            for (name, parameter), count in sorted(counts.items())
+            if name == stage.value
+        ]
+
+    def _against(self, truth: Truth) -> dict[str, Any]:
+        right, false = is_right(self.labels).sum(), int((self.labels == Label.FALSE).sum())
+        revisits, curve = self._revisits(truth), self.curve
+        result: dict[str, Any] = {
+            "truth": truth.source,
+            "criteria": truth.rule,
+            "loop_frames": int(self.wanted.sum()),
+            "precision": percent(right, right + false),
+            "recall": percent(self.found.sum(), self.wanted.sum()),
+            "keyframe_recall": percent(self.found.sum(), (self.wanted & self.run.is_keyframe).sum()),
+            "false_loops": false,
+            "recent_loops": int((self.labels == Label.RECENT).sum()),
+            "unjudged_loops": int((self.labels == Label.UNKNOWN).sum()),
+            "max_recall_at_full_precision": None,
+            "average_precision": None,
+            "revisits_found": sum(revisit["delay_frames"] is not None for revisit in revisits),
+            "revisits": revisits,
+            "missed_by": self.stages(self.missed),
+        }
+        if curve:
+            result["max_recall_at_full_precision"] = percent(
+                curve.recall[curve.precision == 1].max(initial=0), 1
+            )
+            result["average_precision"] = percent(np.diff(curve.recall, prepend=0) @ curve.precision, 1)
+        if (pairs := self.run.candidates) is not None:
+            wrong = pairs.score[truth.labels(pairs.query, pairs.match) == Label.FALSE]
+            result["highest_wrong_score"] = float(wrong.max()) if len(wrong) else None
+        if mismatched := int(self.missed[np.unique(self.run.loops.query)].sum()):
+            result["missed_by"].append({"stage": MISMATCH, "parameter": None, "frames": mismatched})
+        return result | self._pose_errors(truth)
+
+    def _curve(self, pairs: Pairs) -> Curve | None:
+        if not self.truth or not self.wanted.any():
+            return None
+        labels = self.truth.labels(pairs.query, pairs.match)
+        right, false = pairs.score[is_right(labels)], pairs.score[labels == Label.FALSE]
+        best = best_scores(pairs.query, pairs.score, labels, len(self.wanted))[self.wanted]
+        thresholds = np.unique(np.r_[right, false])[::-1]
+        hits, errors, found = (
+            len(scores) - np.searchsorted(np.sort(scores), thresholds) for scores in (right, false, best)
+        )
+        return Curve(thresholds, hits / (hits + errors), found / len(best))
+
+    def _revisits(self, truth: Truth) -> list[dict[str, Any]]:
+        frames, seconds = np.flatnonzero(self.wanted), truth.seconds
+        apart = (np.diff(frames) > _REVISIT_GAP_FRAMES) & (np.diff(seconds[frames]) > _REVISIT_GAP_S)
+        revisits = []
+        for stretch in np.split(frames, np.flatnonzero(apart) + 1) if len(frames) else []:
+            start, found = int(stretch[0]), stretch[self.found[stretch]]
+            revisits.append(
+                {
+                    "first_frame": start,
+                    "last_frame": int(stretch[-1]),
+                    "delay_frames": int(found[0] - start) if len(found) else None,
+                    "delay_seconds": round(float(seconds[found[0]] - seconds[start]), 2)
+                    if len(found)
+                    else None,
+                }
+            )
+        return revisits
+
+    def _pose_errors(self, truth: Truth) -> dict[str, Any]:
+        """Errors of the query's pose in the match's frame, over the right loops."""
+        from scipy.spatial.transform import Rotation
+
+        poses, loops = truth.poses.get((self.run.config or Config()).pose_frame), self.run.loops
+        if poses is None:
+            return {}
+        known = np.isfinite(poses).all(axis=(1, 2))
+        result: dict[str, Any] = {}
+        for kind in (PoseKind.METRIC, PoseKind.DIRECTION):
+            rows = is_right(self.labels) & (loops.kind == kind) & known[loops.query] & known[loops.match]
+            result[f"{kind.name.lower()}_loops"] = int(rows.sum())
+            if not rows.any():
+                continue
+            true = np.linalg.inv(poses[loops.match[rows]]) @ poses[loops.query[rows]]
+            estimate = poses_from(loops.pose[rows])
+            turn = Rotation.from_matrix(estimate[:, :3, :3].transpose(0, 2, 1) @ true[:, :3, :3])
+            degrees = _percentiles(np.degrees(turn.magnitude()), [50, 95], 2)
+            ours, theirs = estimate[:, :3, 3], true[:, :3, 3]
+            if kind is PoseKind.METRIC:
+                result["metres_median_p95"] = _percentiles(np.linalg.norm(ours - theirs, axis=1), [50, 95], 3)
+                result["degrees_median_p95"] = degrees
+            else:
+                bearing = np.arctan2(
+                    np.linalg.norm(np.cross(ours, theirs), axis=1), (ours * theirs).sum(axis=1)
+                )
+                result["direction_degrees_median_p95"] = degrees
+                result["bearing_degrees_median_p95"] = _percentiles(np.degrees(bearing), [50, 95], 2)
+        return result
+
+
+def _percentiles(values: np.ndarray | list[float], ranks: list[int], decimals: int) -> list[float]:
+    return list(np.percentile(values, ranks).round(decimals).tolist())
