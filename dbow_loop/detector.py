@@ -117,10 +117,6 @@ class LoopDetector:
         """The image of a stored keyframe or of the latest query, 256×256 and grey; or an InputError."""
         return self._keyframes.thumbnail(keyframe)
 
-    def odometry_poses(self) -> dict[KeyframeInfo, np.ndarray]:
-        """The body's 4×4 pose at the active keyframes of the current session that came with one."""
-        return {info: pose for info, pose in self._keyframes.odometry.items() if info.session == self.session}
-
     def place_vectors(self) -> tuple[list[KeyframeInfo], np.ndarray]:
         """The active keyframes that have a place vector, and a row of int8 for each."""
         keys, vectors = self._keyframes.places.vectors()
@@ -139,6 +135,7 @@ class LoopDetector:
     def reset(self) -> None:
         """Start a new session. A temporary map is forgotten; a file keeps all, as over a restart."""
         if self._recorder.store.file.path:
+            self._keyframes.forget_trails()
             self._begin(Intake(self.config, self._models.place_model), self.session + 1)
         else:
             self.close()

@@ -61,13 +61,13 @@ class GlobalIndex:
 
 @njit(cache=True, nogil=True)
 def _cosines(block: np.ndarray, vector: np.ndarray, cosines: np.ndarray) -> None:
-    own = 0
-    for value in vector:
-        own += np.int64(value) ** 2
+    own = 0.0
+    for element in vector:
+        own += float(element) ** 2
     for row in range(len(cosines)):
         dot = squares = np.int32(0)
         for i in range(len(vector)):
             value = np.int32(block[row, i])
             dot = np.int32(dot + value * np.int32(vector[i]))
             squares = np.int32(squares + value * value)
-        cosines[row] = dot / np.sqrt(max(own * squares, 1))
+        cosines[row] = dot / np.sqrt(max(own * float(squares), 1.0))

@@ -33,7 +33,6 @@ class KeyframeMap:
         )
         self.places = GlobalIndex(models.place_dimensions)
         self.stops: dict[int, Stop] = {}  # of the active keyframes and the trail
-        self.odometry: dict[KeyframeInfo, np.ndarray] = {}  # of those of them in the newest session
         self._models, self._recorder, self._store = models, recorder, recorder.store
         self._limit = config.max_keyframes or MAX_SLOTS - 1
         self.next_id = self._store.next_number("keyframes")
@@ -89,7 +88,6 @@ class KeyframeMap:
         stored = self._recorder.add(keyframe, place, pictures, standing, loops)
         self.next_id, self._last_jpeg = info.id + 1, {info: pictures.jpeg}
         self._join_route(stop)
-        self._note_odometry(keyframe)
         if stored:
             self.words.add(info.id, keyframe.bow)
             if place is not None:
@@ -123,6 +121,11 @@ class KeyframeMap:
         if stored:
             self._recorder.commit()
         return bool(stored or passing)
+
+    def forget_trails(self) -> None:
+        for key in list(self._trail.keyframes):
+            self._leave_route(key)
+        self._trail = Trail()
 
     def index(self, keys: Container[int]) -> None:
         """Make stored keyframes findable."""
@@ -178,11 +181,3 @@ class KeyframeMap:
             del self._routes[info.session]
         self._cache.discard(key)
         self._trail.keyframes.pop(key, None)
-        self.odometry.pop(info, None)
-
-    def _note_odometry(self, keyframe: Keyframe) -> None:
-        session = next(reversed(self.odometry), keyframe.info).session
-        if keyframe.info.session > session:
-            self.odometry.clear()
-        if keyframe.info.session >= session and keyframe.sensors.odometry is not None:
-            self.odometry[keyframe.info] = keyframe.sensors.odometry

@@ -56,7 +56,8 @@ class MapFile:
 
     def rows(self, query: str, *values: Any) -> Iterator[Any]:
         with self.reading():
-            yield from self._connection.execute(query, values)
+            # Not from the cursor itself, which an abandoned generator would close after its connection.
+            yield from iter(self._connection.execute(query, values).fetchone, None)
 
     def row(self, query: str, *values: Any) -> Any:
         """The first row, or None."""
@@ -69,6 +70,14 @@ class MapFile:
             self._connection.execute("BEGIN")
             for statement in statements:
                 self._connection.execute(*statement)
+
+    def settle(self) -> None:
+        """Fold the log into the file, so that the file alone is the map. `close` tries that silently."""
+        with self._writing():
+            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+    def megabytes(self) -> float:
+        return _pragma(self._connection, "page_count") * _pragma(self._connection, "page_size") / 1e6
 
     @contextmanager
     def reading(self) -> Iterator[None]:

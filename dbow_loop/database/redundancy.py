@@ -84,7 +84,7 @@ class Redundancy:
         return None
 
     def remove(self, key: int) -> dict[int, float]:
-        """Take a keyframe out, and return the new span of the one that takes over its stretch, if any does."""
+        """Take a keyframe out, and return the new span of the one that takes over from it, if any does."""
         link = self._links.pop(key)
         heir = None if self._covered(link) else link.heir
         if heir:

@@ -64,12 +64,16 @@ class Store:
     def next_number(self, table: str) -> int:
         return int(self.file.row(f"SELECT coalesce(max(rowid) + 1, 0) FROM {table}")[0])
 
+    def count(self, table: str) -> int:
+        return int(self.file.row(f"SELECT count(*) FROM {table}")[0])
+
     def cameras(self) -> dict[str, int]:
         return dict(self.file.rows("SELECT frame_id, number FROM cameras ORDER BY number"))
 
     def extractors(self) -> dict[int, dict[str, object]]:
         """Of each session that has keyframes."""
-        query = "SELECT number, extractor FROM sessions WHERE EXISTS (SELECT 1 FROM keyframes WHERE session = number)"
+        used = "EXISTS (SELECT 1 FROM keyframes WHERE session = number)"
+        query = f"SELECT number, extractor FROM sessions WHERE {used}"
         with self.file.reading():
             return {number: dict(json.loads(text)) for number, text in self.file.rows(query)}
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from dbow_loop.config import Config
+from dbow_loop.database.store import StoredLoop
 from dbow_loop.errors import InputError
 from dbow_loop.parameter_file import write_config
 from dbow_loop.replay.details import FRAME_COLUMNS, FRAMES, MATCH_COLUMNS, MATCHES, frame_row, match_row
@@ -46,15 +47,15 @@ def run_output(folder: Path, config: Config) -> Iterator[Callable[[str, Result],
         def write(name: str, result: Result) -> None:
             tables[FRAMES].writerow(frame_row(name, result))
             tables[MATCHES].writerows(map(match_row, result.loops))
-            tables[LOOPS].writerows(map(_row, result.loops))
-            tables[CANDIDATES].writerows(map(_row, result.candidates))
+            tables[LOOPS].writerows(map(loop_row, result.loops))
+            tables[CANDIDATES].writerows(map(loop_row, result.candidates))
 
         yield write
     for name, path in partial.items():
         path.replace(folder / name)
 
 
-def _row(loop: Loop) -> dict[str, object]:
+def loop_row(loop: Loop | StoredLoop) -> dict[str, object]:
     row: dict[str, object] = {
         "score": float(loop.score),  # in full, so that a threshold on it picks the same rows as min_score
         "inliers": loop.inliers,

@@ -1,0 +1,99 @@
+"""`dbow-loop map`: describe, merge and export map files."""
+
+import argparse
+import sys
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dbow_loop.cli import options
+from dbow_loop.errors import InputError
+
+
+def register(subparsers: Any) -> None:
+    parser = subparsers.add_parser("map", help="describe, merge or export map files", description=__doc__)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    info_parser = commands.add_parser("info", help="describe a map")
+    info_parser.add_argument("file", type=Path, metavar="MAP")
+    info_parser.set_defaults(handler=info)
+
+    merge_parser = commands.add_parser(
+        "merge", help="join maps into a new one, and find the loops between them"
+    )
+    merge_parser.add_argument("files", type=Path, nargs="+", metavar="MAP")
+    merge_parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the new map")
+    options.add_parameter_options(merge_parser)
+    merge_parser.set_defaults(handler=merge)
+
+    export_parser = commands.add_parser(
+        "export", help="write keyframes and loops as CSV, and the graph as g2o"
+    )
+    export_parser.add_argument("file", type=Path, metavar="MAP")
+    export_parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets the files")
+    export_parser.set_defaults(handler=export)
+
+
+def info(arguments: argparse.Namespace) -> None:
+    from dbow_loop.config import Config
+    from dbow_loop.database.models import Models
+    from dbow_loop.database.store import Store
+    from dbow_loop.replay.stamps import format_stamp
+
+    with Store.inspect(arguments.file) as store:
+        file, count = store.file, store.count
+        print(f"{arguments.file}: format {file.row('PRAGMA user_version')[0]}, {file.megabytes():.1f} MB")
+        print(
+            f"keyframes: {count('keyframes')} ({count('active')} active, {count('images')} with full images)"
+        )
+        loops = list(store.loops())
+        across = sum(loop.query.session != loop.match.session for loop in loops)
+        metric = sum(loop.pose.kind.name == "METRIC" for loop in loops)
+        print(f"loops: {len(loops)} ({across} between sessions, {metric} metric)")
+        shipped = Models.load(Config()).fingerprints
+        for name, fingerprint in sorted(store.fingerprints().items(), reverse=True):
+            which = "the one that ships" if fingerprint == shipped.get(name) else "not the one that ships"
+            print(f"{name.replace('_', ' ')}: {fingerprint[:12]} ({which})")
+        extractors, cameras = store.extractors(), {number: name for name, number in store.cameras().items()}
+        print(f"sessions: {len(extractors)}")
+        routes = (
+            "SELECT camera, count(*), min(stamp_ns), max(stamp_ns) FROM keyframes "
+            "WHERE session = ? GROUP BY camera"
+        )
+        closed = Counter(loop.query.session for loop in loops)
+        for session, extractor in extractors.items():
+            settings = ", ".join(f"{name} {value}" for name, value in extractor.items())
+            print(f"  session {session}: {closed[session]} loops; extractor: {settings}")
+            for camera, keyframes, first, last in file.rows(routes, session):
+                stamps = f"stamps {format_stamp(first)} to {format_stamp(last)}"
+                print(f"    camera {camera} {cameras.get(camera)!r}: {keyframes} keyframes, {stamps}")
+
+
+def merge(arguments: argparse.Namespace) -> None:
+    from tqdm import tqdm
+
+    from dbow_loop.merging import merge_maps
+    from dbow_loop.parameter_file import load_config
+
+    if len(arguments.files) < 2:
+        raise InputError("merging needs at least two maps")
+    config = load_config(arguments.params, arguments.overrides, arguments.node)
+    merger = merge_maps(arguments.files, arguments.out, config, partial(tqdm, unit="keyframe", disable=None))
+    for note in merger.notes:
+        print(f"dbow-loop: warning: {note}", file=sys.stderr)
+    for file, sessions in zip(arguments.files, merger.sessions, strict=True):
+        print(
+            f"{file}: " + (", ".join(f"session {old} -> {new}" for old, new in sessions.items()) or "empty")
+        )
+    print(f"{sum(merger.loops.values())} loops between the maps")
+    for (query, match), count in sorted(merger.loops.items()):
+        print(f"  {count} from session {query} into session {match}")
+    print(f"Wrote {arguments.out}")
+
+
+def export(arguments: argparse.Namespace) -> None:
+    from dbow_loop.replay.map_export import export_map
+
+    for line in export_map(arguments.file, arguments.out):
+        print(line)

@@ -1,0 +1,93 @@
+"""A map's keyframes and loops as CSV, its pose graph as g2o, and the full images that it keeps."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from io import StringIO
+from pathlib import Path
+
+from dbow_loop import rigid
+from dbow_loop.array_file import replacing
+from dbow_loop.database.store import Store, StoredLoop
+from dbow_loop.errors import InputError
+from dbow_loop.replay import output
+from dbow_loop.replay.details import as_text
+from dbow_loop.replay.pose_graph import g2o_lines, loop_edges, odometry_edges
+from dbow_loop.replay.stamps import format_stamp
+from dbow_loop.result import KeyframeInfo
+from dbow_loop.sensors import Sensors
+
+KEYFRAMES, GRAPH, IMAGES = "keyframes.csv", "graph.g2o", "images"
+_ODOMETRY = tuple(f"odometry_{name}" for name in ("x", "y", "z", "qx", "qy", "qz", "qw"))
+_KEYFRAME_COLUMNS = (
+    "id",
+    "session",
+    "camera",
+    "frame_id",
+    "stamp",
+    "index",
+    "width",
+    "height",
+    "active",
+    *_ODOMETRY,
+)
+_LOOP_COLUMNS = ("query_id", "match_id", *output.COLUMNS, "pose_frame")
+
+
+def export_map(path: Path, folder: Path) -> list[str]:
+    """Write the files, and return a line about each."""
+    with Store.inspect(path) as store:
+        sensors = {info: store.sensors(info.id) for info in store.keyframes()}
+        loops, active = list(store.loops()), {stop.info.id for stop, _ in store.active()}
+        if folder.exists() and not folder.is_dir():
+            raise InputError(f"{folder} is a file, and the output needs a folder")
+        if store.file.path in [(folder / name).resolve() for name in (KEYFRAMES, output.LOOPS, GRAPH)]:
+            raise InputError(f"exporting to {folder} would overwrite the map itself")
+        folder.mkdir(parents=True, exist_ok=True)
+        rows = (_keyframe_row(info, own, info.id in active) for info, own in sensors.items())
+        _write_table(folder / KEYFRAMES, _KEYFRAME_COLUMNS, rows)
+        _write_table(folder / output.LOOPS, _LOOP_COLUMNS, map(_loop_row, loops))
+        odometry, metric = list(odometry_edges(sensors)), list(loop_edges(loops, sensors))
+        with replacing(folder / GRAPH) as file:
+            file.writelines(line.encode() for line in g2o_lines(sensors, odometry, metric))
+        report = [
+            f"{folder / KEYFRAMES}: {len(sensors)} keyframes",
+            f"{folder / output.LOOPS}: {len(loops)} loops",
+            f"{folder / GRAPH}: {len(odometry)} odometry and {len(metric)} loop edges",
+        ]
+        if len(metric) < len(loops):
+            report.append(f"  {len(loops) - len(metric)} loops have no metric pose, and so no edge")
+        if unmounted := sum(own.odometry is not None and own.mounting is None for own in sensors.values()):
+            report.append(
+                f"  the odometry of {unmounted} keyframes gives no edge without the camera's mounting"
+            )
+        if images := store.count("images"):
+            (folder / IMAGES).mkdir(exist_ok=True)
+            for key, png in store.column("images", "u1"):
+                (folder / IMAGES / f"{key}.png").write_bytes(png.tobytes())
+            report.append(f"{folder / IMAGES}: {images} images")
+    return report
+
+
+def _keyframe_row(info: KeyframeInfo, sensors: Sensors, active: bool) -> dict[str, object]:
+    identity = info.id, info.session, info.camera, as_text(info.frame_id), format_stamp(info.stamp_ns)
+    odometry = [] if sensors.odometry is None else rigid.to_values(sensors.odometry).tolist()
+    return dict(
+        zip(_KEYFRAME_COLUMNS, (*identity, info.index, *info.size, int(active), *odometry), strict=False)
+    )
+
+
+def _loop_row(loop: StoredLoop) -> dict[str, object]:
+    return output.loop_row(loop) | {
+        "query_id": loop.query.id,
+        "match_id": loop.match.id,
+        "pose_frame": loop.pose_frame,
+    }
+
+
+def _write_table(path: Path, columns: Sequence[str], rows: Iterable[dict[str, object]]) -> None:
+    text = StringIO()
+    table = csv.DictWriter(text, columns, lineterminator="\n")
+    table.writeheader()
+    table.writerows(rows)
+    with replacing(path) as file:
+        file.write(text.getvalue().encode())
