@@ -120,6 +120,11 @@ class Config:
     sync_tolerance: float = _parameter(0.02, "Seconds by which a companion's stamp may differ.", (0.0, 1.0))
     sync_wait: float = _parameter(2.0, "Seconds that a frame waits for companions or a trigger.", (0.0, 60.0))
 
+    @property
+    def camera_prefixes(self) -> list[str]:
+        """What precedes each camera's topics in the node: nothing, unless `cameras` names some."""
+        return [f"{name.rstrip('/')}/" for name in self.cameras.replace(",", " ").split()] or [""]
+
     def rectified(self, topic: str = "") -> bool:
         """Whether the images on a topic are rectified, as those on image_rect are by convention."""
         if self.rectification == "auto":

@@ -12,7 +12,9 @@ _MOST_LINES = 40  # more would hide the images
 _GREEN, _WHITE = (60, 230, 60), (255, 255, 255)
 
 
-def draw_match(loop: Loop, query_thumbnail: np.ndarray, match_thumbnail: np.ndarray) -> np.ndarray:
+def draw_match(
+    loop: Loop, query_thumbnail: np.ndarray | None, match_thumbnail: np.ndarray | None
+) -> np.ndarray:
     """Return a BGR picture: the query left, the match right, and their inliers marked and joined."""
     left, starts = _side(query_thumbnail, loop.query, loop.query_pixels, "now")
     right, ends = _side(match_thumbnail, loop.match, loop.match_pixels, "before")
@@ -28,9 +30,11 @@ def draw_match(loop: Loop, query_thumbnail: np.ndarray, match_thumbnail: np.ndar
 
 
 def _side(
-    thumbnail: np.ndarray, keyframe: KeyframeInfo, pixels: np.ndarray, role: str
+    thumbnail: np.ndarray | None, keyframe: KeyframeInfo, pixels: np.ndarray, role: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the thumbnail in its image's proportions, under a caption, and where `pixels` fall on it."""
+    if thumbnail is None:  # a front end gave features only
+        thumbnail = np.zeros((1, 1), np.uint8)
     size = (int(np.clip(_HEIGHT * keyframe.size[0] / keyframe.size[1], *_WIDTHS)), _HEIGHT)
     image = cv2.cvtColor(cv2.resize(thumbnail, size, interpolation=cv2.INTER_CUBIC), cv2.COLOR_GRAY2BGR)
     caption = _caption(f"{role}: keyframe {keyframe.id}, {keyframe.stamp_ns / 1e9:.2f} s", size[0])

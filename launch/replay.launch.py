@@ -20,6 +20,15 @@ from launch_ros.substitutions import ExecutableInPackage
 from launch import Action, LaunchContext, LaunchDescription
 
 NODE_LAUNCH = Path(__file__).parent / "loop_closure.launch.py"
+# The node's companion arguments also name those topics in the bag.
+PLAY_OPTIONS = {
+    "rate": "--rate",
+    "camera_info": "--camera-info",
+    "depth": "--depth",
+    "right": "--right",
+    "odom": "--odometry",
+    "trigger": "--trigger",
+}
 
 
 def start_player(context: LaunchContext) -> list[Action]:
@@ -29,8 +38,9 @@ def start_player(context: LaunchContext) -> list[Action]:
         "play",
         str(Path(arguments["bag"]).expanduser()),
     ]
-    command += ["--node", arguments["dbow_loop_node"], "--to", arguments["image"]]
-    command += [f"--{name}={arguments[name]}" for name in ("topic", "rate") if arguments[name]]
+    command += ["--node", arguments["dbow_loop_node"]]
+    command += [f"--topic={topic}" for topic in arguments["topic"].split()]
+    command += [f"{option}={arguments[name]}" for name, option in PLAY_OPTIONS.items() if arguments[name]]
     return [ExecuteProcess(cmd=command, name="play", output="screen")]
 
 
@@ -47,7 +57,7 @@ def generate_launch_description() -> LaunchDescription:
         [
             DeclareLaunchArgument("bag", description="A bag, or anything else that `dbow-loop play` reads."),
             DeclareLaunchArgument(
-                "topic", default_value="", description="Its image topic, if it has several."
+                "topic", default_value="", description="Its image topics, if it has several."
             ),
             DeclareLaunchArgument("rate", default_value="", description="Frames a second, to restamp them."),
             DeclareLaunchArgument(

@@ -1,6 +1,7 @@
 """The node as a robot meets it: in another process, over DDS."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -14,14 +15,14 @@ pytest.importorskip("rclpy")
 
 import ros_harness
 from diagnostic_msgs.msg import DiagnosticStatus
-from rcl_interfaces.srv import DescribeParameters, GetParameters, SetParameters
-from rclpy.parameter import Parameter
+from rcl_interfaces.srv import DescribeParameters, GetParameters
 from rclpy.qos import qos_profile_sensor_data
-from ros_harness import NODE, PATIENCE, rows, stamp_ns
+from ros_harness import NODE, PATIENCE, image, rows
 from sensor_msgs.msg import CompressedImage, Image
 from std_srvs.srv import Trigger
 
 from dbow_loop.config import PARAMETERS
+from dbow_loop.messages import stamp_of
 from dbow_loop.replay.rendered import walk
 from dbow_loop.ros.messages import to_header, to_image
 from dbow_loop.ros.tables import MATCHES
@@ -29,20 +30,12 @@ from dbow_loop.ros.tables import MATCHES
 CONFIG = Path(__file__).parents[1] / "config"
 SECOND = 10**9
 probe = ros_harness.probe
+running, node = ros_harness.shared_node("-p", "all_frames:=true")
 
 
 @pytest.fixture(scope="module")
 def views():
-    return [frame.image() for frame in walk(rate=1, size=(320, 240), laps=0.5).frames]
-
-
-def image(pixels, seconds, transport="raw"):
-    return to_image(to_header(round(seconds * SECOND), "camera"), pixels, transport)
-
-
-def set_parameter(probe, name, value):
-    parameters = [Parameter(name, value=value).to_parameter_msg()]
-    return probe.call(SetParameters, "set_parameters", parameters=parameters).results[0]
+    return ros_harness.lap()
 
 
 def test_the_outputs_describe_the_same_loops(probe):
@@ -54,15 +47,15 @@ def test_the_outputs_describe_the_same_loops(probe):
     probe.wait(lambda: len(got["loops"]) == len(got["loop_details"]) and got["debug_image"])
 
     assert len(got["loops"]) >= 5
-    keyframes = [stamp_ns(header) for header in got["keyframes"]]
+    keyframes = [stamp_of(header) for header in got["keyframes"]]
     for path, details, matches in zip(got["loops"], got["loop_details"], got["matches"], strict=True):
         assert path.header == details.header == matches.header
         assert path.header in got["keyframes"]
         pairs = rows([matches], MATCHES)
         for pose, loop in zip(path.poses, rows([details]), strict=True):
-            assert stamp_ns(path.header) == rendered.frames[loop["query_index"]].stamp_ns
-            assert stamp_ns(pose.header) == int(loop["match_sec"]) * SECOND + int(loop["match_nanosec"])
-            assert stamp_ns(pose.header) in keyframes
+            assert stamp_of(path.header) == rendered.frames[loop["query_index"]].stamp_ns
+            assert stamp_of(pose.header) == int(loop["match_sec"]) * SECOND + int(loop["match_nanosec"])
+            assert stamp_of(pose.header) in keyframes
             assert pose.header.frame_id == "camera"
             assert np.isnan([pose.pose.position.x, pose.pose.orientation.w]).all()
             assert np.count_nonzero(pairs["match_id"] == loop["match_id"]) == loop["inliers"]
@@ -74,23 +67,22 @@ def test_the_outputs_describe_the_same_loops(probe):
     assert "Traceback" not in probe.log
 
 
-def test_receives_each_frame_once_from_publishers_of_either_reliability(probe, views):
-    probe.start("-p", "all_frames:=true")
-    reliable = probe.publisher()
-    probe.send(reliable, image(views[0], 0))
-    best_effort = probe.publisher(qos_profile_sensor_data)
-    probe.wait(lambda: reliable.get_subscription_count() == 2)
+def test_receives_each_frame_once_from_publishers_of_either_reliability(node, views):
+    reliable = node.publisher()
+    node.send(reliable, image(views[0], 0))
+    best_effort = node.publisher(qos_profile_sensor_data)
+    node.wait(lambda: reliable.get_subscription_count() == 2)
     for second in range(1, 7):
-        probe.send((reliable, best_effort)[second % 2], image(views[second], second))
+        node.send((reliable, best_effort)[second % 2], image(views[second], second))
     for _ in range(3):  # a repeated stamp is no double
-        probe.send(reliable, image(views[6], 6))
-    probe.node.destroy_publisher(best_effort)
-    probe.wait(lambda: reliable.get_subscription_count() == 1)
-    probe.send(reliable, image(views[7], 7))
+        node.send(reliable, image(views[6], 6))
+    node.node.destroy_publisher(best_effort)
+    node.wait(lambda: reliable.get_subscription_count() == 1)
+    node.send(reliable, image(views[7], 7))
 
-    probe.wait_for_counts(11)
-    assert [header.stamp.sec for header in probe.got["processed"]] == [0, 1, 2, 3, 4, 5, 6, 6, 6, 6, 7]
-    assert "incompatible" not in probe.log
+    node.wait_for_counts(11)
+    assert [header.stamp.sec for header in node.got["processed"]] == [0, 1, 2, 3, 4, 5, 6, 6, 6, 6, 7]
+    assert "incompatible" not in node.log
 
 
 def test_the_dds_profile_carries_large_best_effort_images(probe, views):
@@ -132,10 +124,10 @@ def test_the_compressed_topic_follows_the_remapped_image(probe, views):
     probe.send(publisher, CompressedImage(header=to_header(1, "camera"), format="jpeg", data=jpeg[:2000]))
     probe.send(publisher, CompressedImage(header=to_header(2, "camera"), format="jpeg", data=jpeg))
     probe.wait_for_counts(2)
-    assert [stamp_ns(header) for header in probe.got["keyframes"]] == [2]
+    assert [stamp_of(header) for header in probe.got["keyframes"]] == [2]
 
 
-def test_a_bad_frame_costs_that_frame_only(probe, views):
+def test_a_bad_frame_costs_that_frame_only(node, views):
     truncated, mislabelled, unknown = (image(views[0], seconds) for seconds in (103.1, 103.2, 103.3))
     truncated.data = truncated.data[:1000]
     mislabelled.encoding, unknown.encoding = "rgb8", "{what} %s"
@@ -148,28 +140,28 @@ def test_a_bad_frame_costs_that_frame_only(probe, views):
         image(views[3], 102.9),
         image(cv2.resize(views[4], (800, 450)), 104),
     ]
-    publisher = probe.start("-p", "all_frames:=true").publisher()
+    publisher = node.publisher()
     for message in messages:
-        probe.send(publisher, message)
-    probe.wait_for_counts(len(messages))
+        node.send(publisher, message)
+    node.wait_for_counts(len(messages))
 
-    assert [header.stamp.sec for header in probe.got["keyframes"]] == [100, 103, 104]
-    assert (probe.count("unusable"), probe.count("late")) == (5, 1)
-    assert 2 <= probe.log.count("skipped a frame") < 6, "the warnings are throttled"
+    assert [header.stamp.sec for header in node.got["keyframes"]] == [100, 103, 104]
+    assert (node.count("unusable"), node.count("late")) == (5, 1)
+    assert 2 <= node.log.count("skipped a frame") < 6, "the warnings are throttled"
 
-    session = probe.count("session")
-    probe.send(publisher, image(views[0], 1))
-    probe.wait_for_counts(len(messages) + 1)
-    assert probe.count("session") == session + 1
-    assert probe.got["keyframes"][-1].stamp.sec == 1
+    session = node.count("session")
+    node.send(publisher, image(views[0], 1))
+    node.wait_for_counts(len(messages) + 1)
+    assert node.count("session") == session + 1
+    assert node.got["keyframes"][-1].stamp.sec == 1
 
 
-def test_a_camera_whose_stamps_stand_still_is_named_in_an_error(probe, views):
-    publisher = probe.start().publisher()
+def test_a_camera_whose_stamps_stand_still_is_named_in_an_error(node, views):
+    publisher = node.publisher()
     for view in views * 4:
-        probe.send(publisher, to_image(to_header(0, "stuck_camera"), view))
-    probe.wait(lambda: probe.level == DiagnosticStatus.ERROR)
-    errors = [line for line in probe.log.splitlines() if "[ERROR]" in line]
+        node.send(publisher, to_image(to_header(0, "stuck_camera"), view))
+    node.wait(lambda: node.level == DiagnosticStatus.ERROR)
+    errors = [line for line in node.log.splitlines() if "[ERROR]" in line]
     assert "stuck_camera" in errors[0]
 
 
@@ -179,7 +171,7 @@ def test_overload_drops_and_counts_frames_while_services_answer(probe, views):
     for burst in range(4):
         for number in range(25):
             publisher.publish(image(views[number % len(views)], 25 * burst + number))
-        assert set_parameter(probe, "min_score", 2.0 + burst).successful
+        assert probe.set("min_score", 2.0 + burst).successful
         probe.wait_for_counts(25 * (burst + 1))
 
     assert probe.count("received") == probe.count("processed") + probe.count("dropped") == 100
@@ -191,27 +183,28 @@ def test_overload_drops_and_counts_frames_while_services_answer(probe, views):
     assert "Traceback" not in probe.log
 
 
-def test_reset_and_live_thresholds_act_on_the_next_frames(probe, views):
-    publisher = probe.start("-p", "all_frames:=true", "-p", "min_age:=1000").publisher()
+def test_reset_and_live_thresholds_act_on_the_next_frames(node, views):
+    publisher = node.publisher()
+    assert node.set("min_age", 1000).successful
     sent = 0
 
     def loops_after_a_pass():
         nonlocal sent
         for view in views:
-            probe.send(publisher, image(view, sent))
+            node.send(publisher, image(view, sent))
             sent += 1
-        probe.wait_for_counts(sent)
-        return probe.count("loops")
+        node.wait_for_counts(sent)
+        return node.count("loops")
 
     assert loops_after_a_pass() == loops_after_a_pass() == 0
-    assert set_parameter(probe, "min_age", 10).successful
+    assert node.set("min_age", 10).successful
     loops = loops_after_a_pass()
     assert loops > 0
 
-    session = probe.count("session")
-    assert probe.call(Trigger, "reset").success
+    session = node.count("session")
+    assert node.call(Trigger, "reset").success
     assert loops_after_a_pass() == loops
-    assert (probe.count("session"), probe.count("keyframes in map")) == (session + 1, len(views))
+    assert (node.count("session"), node.count("keyframes in map")) == (session + 1, len(views))
 
 
 def test_parameters_are_described_and_checked(probe):
@@ -231,7 +224,7 @@ def test_parameters_are_described_and_checked(probe):
         ("features", 500),
         ("min_scor", 1),
     ]:
-        result = set_parameter(probe, name, value)
+        result = probe.set(name, value)
         assert not result.successful
         assert name in result.reason
     assert probe.call(GetParameters, "get_parameters", names=["min_score"]).values[0].double_value == 3.0
@@ -243,8 +236,9 @@ def test_parameters_are_described_and_checked(probe):
     [
         (["-p", "min_scor:=2.0"], "unknown parameter min_scor; did you mean min_score?"),
         (["-p", "queue_size:=0"], "queue_size must be from"),
-        (["-p", "image_transport:=theora"], "image_transport must be raw or compressed"),
         (["-p", "vocabulary:=/no/such/file"], "/no/such/file"),
+        (["-p", "cameras:=front 2nd"], "'2nd' is not a valid ROS name"),
+        (["-p", "label_model:=/no/such/file"], "/no/such/file"),
         (["--params-file", "/no/such/file"], "/no/such/file"),
     ],
 )
@@ -265,9 +259,11 @@ def test_a_second_start_does_not_compile_and_sigterm_ends_it(probe):
     probe.start()
     probe.process.send_signal(signal.SIGTERM)
     assert probe.process.wait(PATIENCE) == 0
-    probe.spawn(NODE)
+    probe.spawn(NODE, PYTHONPROFILEIMPORTTIME="1")
     probe.wait(lambda: "listening" in probe.log)
     assert "compiling" not in probe.log
+    assert "dbow_loop.ros.node" in probe.log
+    assert not re.search(r"dbow_loop\.labels|sklearn", probe.log), "without a label model"
 
 
 def test_without_numba_it_prints_the_command_that_installs_it(probe):

@@ -17,9 +17,6 @@ def register(subparsers: Any) -> None:
     options.add_input_options(parser)
     parser.add_argument("--node", default="/dbow_loop", metavar="NAME", help="default: %(default)s")
     parser.add_argument(
-        "--to", default="image", metavar="TOPIC", help="the node's image topic, if it is remapped"
-    )
-    parser.add_argument(
         "--timeout",
         type=float,
         default=300,
@@ -34,13 +31,13 @@ def play(arguments: argparse.Namespace) -> None:
 
     from dbow_loop.ros.context import ros_context
 
-    recording = options.recording_from(arguments)
+    options.recording_from(arguments)  # a bad input should not have to wait for the node
     with ros_context():
         from dbow_loop.ros.player import Player
 
-        with closing(Player(arguments.node, arguments.to, arguments.timeout)) as player:
+        with closing(Player(arguments.node, arguments.timeout)) as player:
             print(f"Waiting for node {arguments.node}", flush=True)
-            player.connect()
+            recording = options.recording_from(arguments, player.connect())
             print(f"Playing {arguments.input} ({recording.description})", flush=True)
             count = player.play(tqdm(recording, unit="frame", disable=not sys.stderr.isatty()))
     options.print_warnings(recording)

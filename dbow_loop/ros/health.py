@@ -3,28 +3,25 @@
 import time
 import traceback
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import fmean, median
 from threading import Lock
+from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
 from dbow_loop.frame import Frame
-from dbow_loop.result import KeyframeInfo, Loop, Result, Stage
+from dbow_loop.result import KeyframeInfo, Loop, PoseKind, Result, Stage
 
 QUIET_SECONDS = 5.0  # between two log lines of one kind; also how long a problem stays in /diagnostics
 _WARN, _ERROR = DiagnosticStatus.WARN, DiagnosticStatus.ERROR
-_COUNTS = (
-    "received",
-    "processed",
-    "dropped",
-    "unusable",
-    "late",
-    "failed",
-    "stamp gaps",
-    "keyframes",
-    "loops",
+_COMPANIONS = ("calibration", "depth", "right", "odometry", "mounting")  # fields of Frame
+COUNTS = (
+    *("received", "processed", "dropped", "paused", "unusable", "late", "failed", "stamp gaps"),
+    *(f"with {name}" for name in _COMPANIONS),
+    *("keyframes", "erased", "loops", "metric loops"),
 )
 
 
@@ -42,75 +39,106 @@ class Health:
     def __init__(self, node: Node) -> None:
         self._node, self._log = node, node.get_logger()
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self._counts = dict.fromkeys(_COUNTS, 0)  # each is written by one thread only
-        self._lock = Lock()  # guards the problems and the times
+        self._lock = Lock()  # guards the counts, the problems and the times
+        self._counts = dict.fromkeys(COUNTS, 0)
         self._problems: dict[str, _Problem] = {}
         self._seconds: deque[float] = deque(maxlen=100)
         self._gaps = StampGaps()
-        self._last_arrival = time.monotonic()
         self._last_reason = ""
-        self._session: int | None = None
+        self._map: dict[str, object] = {}
+        self._fault: str | None = None
 
-    @property
-    def silent_seconds(self) -> float:
-        return time.monotonic() - self._last_arrival
-
-    def received(self, frame: Frame, is_lossy: bool) -> None:
-        self._last_arrival = time.monotonic()
-        self._counts["received"] += 1
+    def count(self, key: str, number: int = 1) -> int:
         with self._lock:
-            self._problems.pop("silence", None)
-        if self._gaps.precede(frame):
-            self._counts["stamp gaps"] += 1
+            self._counts[key] += number
+            return self._counts[key]
+
+    def warn(self, kind: str, text: str) -> None:
+        self._report(kind, _WARN, text)
+
+    def solved(self, kind: str) -> None:
+        with self._lock:
+            self._problems.pop(kind, None)
+
+    def guarded(self, function: Callable[..., None]) -> Callable[..., None]:
+        """Return `function`, made to report an error that would otherwise end its thread."""
+
+        def run(*arguments: Any) -> None:
+            try:
+                function(*arguments)
+            except Exception:
+                self.count("failed")
+                self._report("failure", _ERROR, f"internal error: {traceback.format_exc()}")
+
+        return run
+
+    def received(self, topic: str, frame: Frame, is_lossy: bool) -> None:
+        self.count("received")
+        if self._gaps.precede((topic, frame.camera), frame.stamp_ns):
+            count = self.count("stamp gaps")
             if is_lossy:
                 advice = "a best-effort camera may be losing frames; see config/fastdds.xml"
-                self._report("gaps", _WARN, f"gaps in the stamps ({self._counts['stamp gaps']}): {advice}")
+                self.warn("gaps", f"gaps in the stamps ({count}): {advice}")
 
     def dropped(self) -> None:
-        self._counts["dropped"] += 1
-        count = self._counts["dropped"]
-        self._report("overload", _WARN, f"frames arrive faster than they are processed: {count} dropped")
+        self.warn(
+            "overload", f"frames arrive faster than they are processed: {self.count('dropped')} dropped"
+        )
 
-    def silent(self, topic: str, advice: str) -> None:
-        self._report("silence", _WARN, f"no image on {topic} for {self.silent_seconds:.0f} s: {advice}")
+    def erased(self, frame_id: str, stamp_ns: int, was_held: bool) -> None:
+        if was_held:
+            self.count("erased")
+        else:
+            keyframe = f"keyframe of camera {frame_id!r} at {stamp_ns / 1e9:.9f} s"
+            self.warn("erase", f"nothing erased: this session has no {keyframe}, or the map is only read")
 
-    def failed(self, error: Exception) -> None:
-        self._counts["failed"] += 1
-        self._report("failure", _ERROR, "internal error: " + "".join(traceback.format_exception(error)))
+    def map_is(self, mode: str, session: int, keyframes: int, fault: str | None) -> None:
+        if session != self._map.get("session"):
+            self._log.info(f"session {session} starts, with {keyframes} keyframes in the map")
+        if fault and fault != self._fault:
+            self._log.error(fault)
+        self._map, self._fault = {"mode": mode, "session": session, "keyframes in map": keyframes}, fault
 
-    def processed(self, result: Result, seconds: float) -> None:
-        self._counts["processed"] += 1
+    def processed(self, frame: Frame, result: Result, is_stored: bool, seconds: float) -> None:
         with self._lock:
             self._seconds.append(seconds)
+            for name in _COMPANIONS:
+                self._counts[f"with {name}"] += getattr(frame, name) is not None
         if result.keyframe is not None:
+            self.count("keyframes", is_stored)
             self._judged(result, result.keyframe)
         elif (reason := result.reason) is not None:
             camera = f"camera {result.frame_id!r}"
             if reason.stage is Stage.STALLED:
-                self._counts["late"] += 1
+                self.count("late")
                 self._report("stalled", _ERROR, f"the stamps of {camera} do not advance: {reason}")
             elif reason.stage in (Stage.INPUT, Stage.LATE):
                 kind = "late" if reason.stage is Stage.LATE else "unusable"
-                self._counts[kind] += 1
-                self._report(
-                    kind, _WARN, f"skipped a frame of {camera} at {_time(result.stamp_ns)}: {reason}"
-                )
+                self.count(kind)
+                self.warn(kind, f"skipped a frame of {camera} at {_time(result.stamp_ns)}: {reason}")
+        self.count("processed")  # last, so that the other counts cover every frame that this one does
 
-    def publish(self, **more: object) -> None:
-        """Publish the counts, `more` and the recent problems on /diagnostics."""
+    def publish(self, waiting: int, is_paused: bool) -> None:
+        """Publish the counts, the map's state and the recent problems on /diagnostics."""
         with self._lock:
-            recent = [p for p in self._problems.values() if time.monotonic() - p.seen < QUIET_SECONDS]
-            milliseconds = 1000 * fmean(self._seconds or [0])
-        values = {
-            **self._counts,
-            **more,
-            "ms per frame": f"{milliseconds:.1f}",
-            "last reason": self._last_reason,
-        }
+            problems = [
+                (p.level, p.text)
+                for p in self._problems.values()
+                if time.monotonic() - p.seen < QUIET_SECONDS
+            ]
+            values: dict[str, object] = {
+                **self._counts,
+                "ms per frame": f"{1000 * fmean(self._seconds or [0]):.1f}",
+            }
+        values |= {**self._map, "waiting": waiting, "last reason": self._last_reason}
+        if is_paused:
+            values["mode"] = "paused"
+        if fault := self._fault:  # it stays for as long as it lasts
+            problems.insert(0, (_ERROR, fault))
         status = DiagnosticStatus(
-            level=max((p.level for p in recent), default=DiagnosticStatus.OK),
+            level=max((level for level, _ in problems), default=DiagnosticStatus.OK),
             name=f"{self._node.get_fully_qualified_name()[1:]}: loop closure",
-            message="; ".join(p.text for p in recent) or "OK",
+            message="; ".join(text for _, text in problems) or "OK",
             hardware_id="none",
             values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
         )
@@ -119,12 +147,9 @@ class Health:
         self._publisher.publish(message)
 
     def _judged(self, result: Result, keyframe: KeyframeInfo) -> None:
-        self._counts["keyframes"] += 1
-        self._counts["loops"] += len(result.loops)
-        if keyframe.session != self._session:
-            self._session = keyframe.session
-            self._log.info(f"session {keyframe.session} starts at {_time(keyframe.stamp_ns)}")
         for loop in result.loops:
+            self.count("loops")
+            self.count("metric loops", loop.pose.kind is PoseKind.METRIC)
             self._log.info(_describe(loop))
         if result.reason is not None:
             self._last_reason = str(result.reason)
@@ -150,15 +175,15 @@ class StampGaps:
     _CAMERAS = 32  # bounds memory if a driver gives every frame another frame_id
 
     def __init__(self) -> None:
-        self._cameras: dict[str, tuple[int, deque[int]]] = {}
+        self._cameras: dict[tuple[str, str], tuple[int, deque[int]]] = {}
 
-    def precede(self, frame: Frame) -> bool:
-        """Note the frame, and return whether frames seem to be missing before it."""
-        last, intervals = self._cameras.pop(frame.camera, (frame.stamp_ns, deque(maxlen=15)))
-        self._cameras[frame.camera] = (frame.stamp_ns, intervals)
+    def precede(self, camera: tuple[str, str], stamp_ns: int) -> bool:
+        """Note a frame of a topic and frame_id, and return whether frames seem to be missing before it."""
+        last, intervals = self._cameras.pop(camera, (stamp_ns, deque(maxlen=15)))
+        self._cameras[camera] = (stamp_ns, intervals)
         if len(self._cameras) > self._CAMERAS:
             del self._cameras[next(iter(self._cameras))]
-        interval = frame.stamp_ns - last
+        interval = stamp_ns - last
         if interval <= 0:
             return False
         intervals.append(interval)
@@ -168,10 +193,11 @@ class StampGaps:
 def _describe(loop: Loop) -> str:
     query, match = loop.query, loop.match
     session = "" if match.session == query.session else f" of session {match.session}"
+    why = f" ({loop.pose.why})" if loop.pose.why else ""
     return (
         f"loop: keyframe {query.id} at {_time(query.stamp_ns)} revisits keyframe {match.id} at "
         f"{_time(match.stamp_ns)}{session}; score {loop.score:.2f}, {loop.inliers} inliers, "
-        f"by {loop.evidence.name.lower()}"
+        f"by {loop.evidence.name.lower()}; pose {loop.pose.kind.name.lower()}{why}"
     )
 
 

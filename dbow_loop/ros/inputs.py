@@ -11,6 +11,15 @@ from rclpy.subscription import Subscription, SubscriptionEventCallbacks
 _REMEMBERED_MESSAGES = 1000
 
 
+def published_types(node: Node, topic: str) -> set[str]:
+    """Return the names, such as "Image", of the types that are published on `topic`."""
+    return set(map(_type_name, node.get_publishers_info_by_topic(topic)))
+
+
+def _type_name(publisher: Any) -> str:
+    return publisher.topic_type.rpartition("/")[2]
+
+
 class Input:
     """Hands each stamped message on `topic` to `callback`, once.
 
@@ -23,6 +32,7 @@ class Input:
     ) -> None:
         self.topic = topic
         self._node, self._kind, self._callback, self._depth = node, kind, callback, depth
+        self.is_published = False  # as of the last call of `follow_publishers`
         self._best_effort: Subscription | None = None
         self._lead: dict[tuple[str, int, int], int] = {}  # reliable minus best-effort copies, by header
         # This also replaces rclpy's warning that no messages will be received.
@@ -35,17 +45,15 @@ class Input:
 
     def follow_publishers(self) -> None:
         """Add or remove the best-effort subscription as the publishers require. Call it now and then."""
-        publishers = self._node.get_publishers_info_by_topic(self.topic)
+        everyone = self._node.get_publishers_info_by_topic(self.topic)
+        publishers = [p for p in everyone if _type_name(p) == self._kind.__name__]
+        self.is_published = bool(publishers)
         if any(p.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT for p in publishers):
             self._add_best_effort()
         elif self._best_effort is not None:
             self._node.destroy_subscription(self._best_effort)
             self._best_effort = None
             self._lead.clear()
-
-    def published_types(self, topic: str) -> set[str]:
-        """Return the names, such as "Image", of the types that are published on `topic`."""
-        return {p.topic_type.rpartition("/")[2] for p in self._node.get_publishers_info_by_topic(topic)}
 
     def _add_best_effort(self) -> None:
         if self._best_effort is None:
@@ -55,7 +63,7 @@ class Input:
             )
 
     def _receive(self, side: int, message: Any) -> None:
-        if not self.is_lossy or self._is_first_copy(side, message.header):
+        if not self.is_lossy or self._is_first_copy(side, getattr(message, "header", message)):
             self._callback(message)
 
     def _is_first_copy(self, side: int, header: Any) -> bool:

@@ -3,8 +3,6 @@
 import sys
 from array import array
 from collections.abc import Sequence
-from functools import partial
-from math import nan
 
 import cv2
 import numpy as np
@@ -15,16 +13,19 @@ from sensor_msgs.msg import CompressedImage, Image, PointCloud2, PointField
 from std_msgs.msg import Header
 
 from dbow_loop.errors import InputError
-from dbow_loop.frame import Frame
-from dbow_loop.images import decode_compressed, decode_raw
-from dbow_loop.result import KeyframeInfo, Loop
+from dbow_loop.result import KeyframeInfo, Loop, PoseKind
 
 IMAGE_TYPES = {"raw": Image, "compressed": CompressedImage}
+_ENCODINGS = {("uint8", 1): "mono8", ("uint8", 3): "bgr8", ("uint16", 1): "16UC1", ("float32", 1): "32FC1"}
 
 
 def image_topic(base: str, transport: str) -> str:
     """Return the topic that carries `base` in this transport, as image_transport names it."""
     return base if transport == "raw" else f"{base.removesuffix('/compressed')}/compressed"
+
+
+def depth_type(topic: str) -> type:
+    return CompressedImage if topic.endswith("/compressedDepth") else Image
 
 
 def to_header(stamp_ns: int, frame_id: str) -> Header:
@@ -38,36 +39,36 @@ def keyframe_header(keyframe: KeyframeInfo) -> Header:
     return to_header(keyframe.stamp_ns, keyframe.frame_id)
 
 
-def to_frame(message: Image | CompressedImage) -> Frame:
-    """Return the message as a frame. It is decoded later, if the detector needs it."""
-    m = message
-    if isinstance(m, Image):
-        image = partial(decode_raw, m.data, m.width, m.height, m.step, m.encoding, bool(m.is_bigendian))
-    else:
-        image = partial(decode_compressed, m.data)
-    return Frame(image, m.header.stamp.sec * 10**9 + m.header.stamp.nanosec, m.header.frame_id)
-
-
 def to_image(header: Header, pixels: np.ndarray, transport: str = "raw") -> Image | CompressedImage:
-    """Return 8-bit grey or BGR pixels as a message, without loss."""
+    """Return 8-bit grey or BGR pixels, or depth, as a message, without loss."""
     if transport == "compressed":
         return CompressedImage(header=header, format="png", data=_bytes(cv2.imencode(".png", pixels)[1]))
     height, width, channels = np.atleast_3d(pixels).shape
-    encoding = "mono8" if channels == 1 else "bgr8"
     return Image(
         header=header,
         height=height,
         width=width,
-        encoding=encoding,
-        step=width * channels,
+        encoding=_ENCODINGS[pixels.dtype.name, channels],
+        is_bigendian=int(sys.byteorder == "big"),
+        step=width * channels * pixels.itemsize,
         data=_bytes(pixels),
     )
 
 
+def to_pose(values: np.ndarray) -> Pose:
+    """Return x y z qx qy qz qw as a message."""
+    x, y, z, qx, qy, qz, qw = values.tolist()
+    return Pose(position=Point(x=x, y=y, z=z), orientation=Quaternion(x=qx, y=qy, z=qz, w=qw))
+
+
 def to_path(header: Header, loops: Sequence[Loop]) -> Path:
     """Return one pose per loop, whose header names the match. What is unknown is NaN."""
-    unknown = Pose(position=Point(x=nan, y=nan, z=nan), orientation=Quaternion(x=nan, y=nan, z=nan, w=nan))
-    poses = [PoseStamped(header=keyframe_header(loop.match), pose=unknown) for loop in loops]
+    poses = []
+    for loop in loops:
+        values = loop.pose.values
+        if loop.pose.kind is not PoseKind.METRIC:  # nothing in a Pose would say that it is only a direction
+            values[:3] = np.nan
+        poses.append(PoseStamped(header=keyframe_header(loop.match), pose=to_pose(values)))
     return Path(header=header, poses=poses)
 
 

@@ -1,119 +1,119 @@
 """The node: images in, loops out.
 
-The executor's thread only receives, queues and answers. Everything that touches the detector is a job of the
-worker, so frames and commands take effect in the order in which they arrived.
+The executor's thread only receives, joins, queues and answers. Everything that touches the detector is a job
+of the worker, so frames and commands take effect in the order in which they arrived.
 """
 
-import time
+import json
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
-from numba.core import event
-from rclpy.impl.rcutils_logger import RcutilsLogger
-from sensor_msgs.msg import CompressedImage, Image
+from rclpy.parameter import Parameter
 from std_msgs.msg import Header
-from std_srvs.srv import Trigger
+from std_srvs.srv import SetBool, Trigger
 
-from dbow_loop.detector import LoopDetector
 from dbow_loop.frame import Frame
-from dbow_loop.ros.health import QUIET_SECONDS, Health
+from dbow_loop.ros.camera import Camera, Joined
+from dbow_loop.ros.health import Health
 from dbow_loop.ros.inputs import Input
-from dbow_loop.ros.messages import IMAGE_TYPES, image_topic, to_frame
-from dbow_loop.ros.outputs import Outputs
+from dbow_loop.ros.jobs import Jobs
+from dbow_loop.ros.markers import Markers
+from dbow_loop.ros.outputs import HISTORY
 from dbow_loop.ros.parameters import ConfiguredNode
+from dbow_loop.ros.topics import IMAGE, camera_topics
+from dbow_loop.ros.transforms import Transforms
 from dbow_loop.ros.worker import Worker
-
-_DDS_HISTORY = 30  # covers a pause of the executor; DDS would drop uncounted what does not fit
 
 
 class LoopNode(ConfiguredNode):
-    """Runs a `LoopDetector` on the `image` topic."""
+    """Runs a `LoopDetector` on the cameras' topics."""
 
     def __init__(self) -> None:
         super().__init__()
-        with event.install_listener("numba:compile", _CompileNotice(self.get_logger())):
-            self._detector = LoopDetector(config=self.config)
-            self._detector.warm_up()
-        self._health = Health(self)
-        self._outputs = Outputs(self, self._detector.thumbnail)
-        self._worker = Worker(self.config.queue_size, self._health.failed)
-        self._map_state = self._describe_map()
+        all_topics = camera_topics(self, self.config)  # a bad name should not cost the map a session
+        self._health, self._markers = Health(self), Markers(self)
+        self._jobs = Jobs(self, self.config, self._health, self._markers)
+        self._worker = Worker()
+        self._is_paused = False
+        self._owners: dict[str, str] = {}  # the topic that first used each frame_id
 
-        self._base_topic = self.resolve_topic_name("image")
-        transport = self.config.image_transport
-        topic = image_topic(self._base_topic, transport)
-        self._images = Input(self, IMAGE_TYPES[transport], topic, self._on_image, _DDS_HISTORY)
-        self.create_service(Trigger, "~/reset", self._on_reset)
-        self.create_timer(1.0, self._on_timer)
-        self.get_logger().info(f"listening on {topic}")
+        transforms = Transforms(self)
+        self._cameras = [
+            Camera(
+                self, self.config, t, transforms, self._health, self._admit, partial(self._deliver, t.base)
+            )
+            for t in all_topics
+        ]
+        erase = partial(self._queue, self._jobs.erase)
+        self._erasures = Input(self, Header, self.resolve_topic_name("~/erase"), erase, HISTORY)
+        self._serve("reset", self._reset)
+        self._serve("pause", partial(self._set_paused, True))
+        self._serve("resume", partial(self._set_paused, False))
+        self._serve("topics", self._list_topics)
+        self.create_service(SetBool, "~/localization", self._on_localization)
+        self.create_timer(1.0, self._health.guarded(self._on_timer))
+        self.get_logger().info(f"listening on {', '.join(topics.names[IMAGE] for topics in all_topics)}")
 
     def close(self) -> None:
         self._worker.stop()
-        self._detector.close()
-        self._outputs.flush()
+        self._jobs.close()
         self.destroy_node()
 
-    # On the executor's thread
+    def on_config(self) -> None:
+        self._queue(self._jobs.configure, self.config)
 
-    def _on_image(self, message: Image | CompressedImage) -> None:
-        frame = to_frame(message)
-        self._health.received(frame, self._images.is_lossy and not self.config.all_frames)
-        if not self._worker.offer(partial(self._process, frame, message.header)):
+    def _queue(self, job: Callable[..., None], *arguments: object, holds_frame: bool = False) -> None:
+        self._worker.add(partial(self._health.guarded(job), *arguments), holds_frame)
+
+    def _admit(self, header: Header) -> bool:
+        # Frames are dropped on arrival, so that a burst which a late companion sets free loses none.
+        if self._is_paused:
+            self._health.count("paused")
+            self._queue(self._jobs.acknowledge, header)
+        elif self._worker.waiting >= self.config.queue_size:
             self._health.dropped()
+        else:
+            return True
+        return False
 
-    def _on_reset(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
-        self._worker.command(self._reset)
-        response.success, response.message = True, "the next frame starts a new session with an empty map"
-        return response
+    def _deliver(self, topic: str, joined: Joined) -> None:
+        frame = joined.frame
+        if len(self._cameras) > 1 and self._owners.setdefault(frame.camera, topic) != topic:
+            frame = replace(frame, camera=f"{topic}:{frame.camera}")
+        if frame.keyframe is False:  # it is only counted, so its data need not wait
+            frame = Frame(None, frame.stamp_ns, frame.camera, keyframe=False)
+        self._queue(self._jobs.process, replace(joined, frame=frame), holds_frame=frame.keyframe is not False)
 
     def _on_timer(self) -> None:
-        self._images.follow_publishers()
-        if self._health.silent_seconds > QUIET_SECONDS - 0.5:
-            self._health.silent(self._images.topic, self._explain_silence())
-        self._health.publish(waiting=len(self._worker), **self._map_state)
+        for camera in self._cameras:
+            camera.check()
+        self._erasures.follow_publishers()
+        self._health.publish(self._worker.waiting, self._is_paused)
+        self._markers.publish()
 
-    def _explain_silence(self) -> str:
-        for transport in sorted(IMAGE_TYPES, key=lambda name: name != self.config.image_transport):
-            kind = IMAGE_TYPES[transport].__name__
-            for topic in (image_topic(self._base_topic, transport), self._base_topic):
-                if kind not in self._images.published_types(topic):
-                    continue
-                if transport != self.config.image_transport:
-                    return f"{topic} carries {kind}; set image_transport to {transport}"
-                if topic == self._images.topic:
-                    return "it has a publisher, but nothing arrives"
-        return "nothing publishes images there; remap `image`, or launch with image:=TOPIC"
+    def _serve(self, name: str, action: Callable[[], str]) -> None:
+        self.create_service(Trigger, f"~/{name}", lambda *_: Trigger.Response(success=True, message=action()))
 
-    # On the worker's thread
+    def _reset(self) -> str:
+        for camera in self._cameras:
+            camera.reset()
+        self._queue(self._jobs.reset)
+        kept = "; the map file keeps its keyframes" if self.config.map else " with an empty map"
+        return f"the next frame starts a new session{kept}"
 
-    def _process(self, frame: Frame, header: Header) -> None:
-        try:
-            started = time.perf_counter()
-            if self._detector.config is not self.config:
-                self._detector.config = self.config
-            result = self._detector.process(frame)
-            self._outputs.publish(result)
-            self._health.processed(result, time.perf_counter() - started)
-            self._map_state = self._describe_map()
-        finally:
-            self._outputs.acknowledge(header)
+    def _set_paused(self, is_paused: bool) -> str:
+        self._is_paused = is_paused
+        text = "paused: frames are ignored" if is_paused else "resumed"
+        self.get_logger().info(text)
+        return text
 
-    def _reset(self) -> None:
-        self._detector.reset()
-        self._map_state = self._describe_map()
-        self.get_logger().info("reset: the map is empty")
+    def _list_topics(self) -> str:
+        for camera in self._cameras:  # a caller that has just advertised a companion can now rely on it
+            camera.follow_publishers()
+        return json.dumps([camera.topics.names for camera in self._cameras])
 
-    def _describe_map(self) -> dict[str, int]:
-        return {"session": self._detector.session, "keyframes in map": len(self._detector)}
-
-
-class _CompileNotice(event.Listener):
-    """Explains a slow start. numba raises the event only for a kernel that its cache lacks."""
-
-    def __init__(self, log: RcutilsLogger) -> None:
-        self._log = log
-
-    def on_start(self, _: event.Event) -> None:
-        self._log.warning("compiling kernels for this machine; later starts will be quick", once=True)
-
-    def on_end(self, _: event.Event) -> None:
-        pass
+    def _on_localization(self, request: SetBool.Request, _: SetBool.Response) -> SetBool.Response:
+        result = self.set_parameters_atomically([Parameter("localization", value=request.data)])
+        text = f"the next frames query the map{' without adding' if request.data else ' and add'} to it"
+        return SetBool.Response(success=result.successful, message=result.reason or text)

@@ -1,16 +1,18 @@
 """The topics that the node publishes its results on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from nav_msgs.msg import Path
 from rclpy.duration import Duration
 from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import Image, PointCloud2
-from std_msgs.msg import Header
+from std_msgs.msg import Header, UInt32
 
 from dbow_loop.drawing import draw_match
-from dbow_loop.result import KeyframeInfo, Result
+from dbow_loop.result import KeyframeInfo, Loop
 from dbow_loop.ros import tables
 from dbow_loop.ros.messages import keyframe_header, to_cloud, to_image, to_path
 
@@ -21,31 +23,44 @@ PICTURE_HISTORY = 10
 class Outputs:
     """Publishes results, reliably."""
 
-    def __init__(self, node: Node, thumbnail: Callable[[KeyframeInfo], np.ndarray]) -> None:
-        self._thumbnail = thumbnail
+    def __init__(
+        self, node: Node, pose_frame: str, thumbnail: Callable[[KeyframeInfo], np.ndarray | None]
+    ) -> None:
+        self._pose_frame, self._thumbnail = pose_frame, thumbnail
         self._loops = node.create_publisher(Path, "~/loops", HISTORY)
         self._details = node.create_publisher(PointCloud2, "~/loop_details", HISTORY)
         self._matches = node.create_publisher(PointCloud2, "~/matches", HISTORY)
         self._keyframes = node.create_publisher(Header, "~/keyframes", HISTORY)
         self._processed = node.create_publisher(Header, "~/processed", HISTORY)
         self._pictures = node.create_publisher(Image, "~/debug_image", PICTURE_HISTORY)
+        self._places = node.create_publisher(DiagnosticArray, "~/places", HISTORY)
+        latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        self._session = node.create_publisher(UInt32, "~/session", latched)
 
-    def publish(self, result: Result) -> None:
-        """Publish a keyframe's loops, and then the keyframe."""
-        if result.keyframe is None:
-            return
-        header = keyframe_header(result.keyframe)
-        if loops := result.loops:
+    def start_session(self, session: int) -> None:
+        self._session.publish(UInt32(data=session))
+
+    def publish(self, keyframe: KeyframeInfo, loops: Sequence[Loop], is_stored: bool) -> None:
+        """Publish a keyframe's loops, and then the keyframe, if the map holds it."""
+        header = keyframe_header(keyframe)
+        if loops:
             # A header cannot name a keyframe of another session, whose stamps may have been used again.
             if current := [loop for loop in loops if loop.match.session == loop.query.session]:
                 self._loops.publish(to_path(header, current))
-            self._details.publish(to_cloud(header, tables.loop_details(loops)))
+            self._details.publish(to_cloud(header, tables.loop_details(loops, self._pose_frame)))
             self._matches.publish(to_cloud(header, tables.matches(loops)))
-            if self._pictures.get_subscription_count():
-                best = loops[0]
-                picture = draw_match(best, self._thumbnail(best.query), self._thumbnail(best.match))
-                self._pictures.publish(to_image(header, picture))
-        self._keyframes.publish(header)
+        if is_stored:
+            self._keyframes.publish(header)
+        if loops and self._pictures.get_subscription_count():
+            best = loops[0]
+            picture = draw_match(best, self._thumbnail(best.query), self._thumbnail(best.match))
+            self._pictures.publish(to_image(header, picture))
+
+    def name_place(self, keyframe: KeyframeInfo, labels: Sequence[tuple[str, float]]) -> None:
+        """Publish a keyframe's labels with their scores, best first."""
+        values = [KeyValue(key=label, value=f"{score:.3f}") for label, score in labels]
+        status = DiagnosticStatus(name=labels[0][0], values=values)
+        self._places.publish(DiagnosticArray(header=keyframe_header(keyframe), status=[status]))
 
     def acknowledge(self, header: Header) -> None:
         """Say that the node is done with a frame, whatever became of it."""
@@ -53,5 +68,5 @@ class Outputs:
 
     def flush(self) -> None:
         """Give subscribers a moment to receive the last loops, which would vanish with the node."""
-        for publisher in (self._loops, self._details, self._matches):
+        for publisher in (self._loops, self._details, self._matches, self._keyframes):
             publisher.wait_for_all_acked(Duration(seconds=0.3))

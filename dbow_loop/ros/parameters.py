@@ -43,7 +43,11 @@ class ConfiguredNode(Node):
         )
         if result.successful:
             self.config = config
+            self.on_config()
         return result
+
+    def on_config(self) -> None:
+        """Called after `config` has changed."""
 
 
 def _descriptor(parameter: Parameter) -> ParameterDescriptor:

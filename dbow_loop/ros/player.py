@@ -1,96 +1,149 @@
 """Plays frames into a running node, as fast as it takes them and no faster."""
 
+import json
 import os
+import posixpath
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import rclpy
 from rcl_interfaces.srv import GetParameters
-from rclpy.client import Client
 from rclpy.exceptions import NameValidationException
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.expand_topic_name import expand_topic_name
-from sensor_msgs.msg import CompressedImage, Image
+from rclpy.parameter import parameter_value_to_python
+from rclpy.publisher import Publisher
 from std_msgs.msg import Header
+from std_srvs.srv import Trigger
 
-from dbow_loop.errors import DbowLoopError, FrameError, InputError
+from dbow_loop.config import PARAMETERS, Config
+from dbow_loop.errors import DbowLoopError, InputError
 from dbow_loop.frame import Frame
-from dbow_loop.images import to_grey
-from dbow_loop.ros.messages import IMAGE_TYPES, image_topic, to_header, to_image
+from dbow_loop.ros.frame_messages import MOUNTING, roles_of, to_messages
 from dbow_loop.ros.outputs import HISTORY
+from dbow_loop.ros.topics import FEATURES, IMAGE
 
-_DISCOVERY_SECONDS = 10  # a node that answers has subscribed already
+
+@dataclass
+class _Channel:
+    """One of the node's cameras."""
+
+    topics: dict[str, str]  # by role
+    roles: set[str] = field(default_factory=set)  # the companions that it has been sent so far
+    rig: str | None = None
 
 
 class Player:
-    """Sends one frame at a time and waits for its header on the node's `~/processed`.
+    """Sends one frame at a time, with its companions, and waits for its header on the node's `~/processed`.
 
-    `target` is the node's full name, and `topic` is relative to its namespace. Every wait ends with an error
-    after `timeout` seconds, or as soon as `is_alive` says that the node's process is gone.
+    `target` is the node's full name. Every wait ends with an error after `timeout` seconds, or as soon as
+    `is_alive` says that the node's process is gone.
     """
 
-    def __init__(
-        self, target: str, topic: str, timeout: float, is_alive: Callable[[], bool] = lambda: True
-    ) -> None:
+    def __init__(self, target: str, timeout: float, is_alive: Callable[[], bool] = lambda: True) -> None:
         try:
             self._target = expand_topic_name(target, "player", "/")
-            namespace, _, name = self._target.rpartition("/")
-            self._topic = expand_topic_name(topic, name, namespace or "/")
         except (NameValidationException, ValueError) as error:
-            raise InputError(f"node {target!r} or topic {topic!r} is not a valid ROS name") from error
+            raise InputError(f"node {target!r} is not a valid ROS name") from error
+        self.namespace = self._target.rpartition("/")[0]
         self._timeout, self._is_alive = timeout, is_alive
         self._awaited: Header | None = None
+        self._publishers: dict[str, Publisher] = {}  # by topic
+        self._cameras: dict[str, _Channel] = {}  # by frame_id
         self._node = rclpy.create_node(f"dbow_loop_player_{os.getpid()}", start_parameter_services=False)
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(self._node)
         self.listen(Header, "processed", self._on_processed)
 
     def listen(self, kind: type, output: str, callback: Callable) -> None:
-        """Subscribe to one of the node's outputs. Called before `connect`, it misses nothing."""
-        self._node.create_subscription(kind, f"{self._target}/{output}", callback, HISTORY)
+        """Subscribe to one of the node's outputs, or a full name. Before `connect`, it misses nothing."""
+        self._node.create_subscription(kind, posixpath.join(self._target, output), callback, HISTORY)
 
-    def connect(self) -> None:
-        """Wait until the node is ready for frames."""
-        self._transport = self._ask_for_transport()
-        topic = image_topic(self._topic, self._transport)
-        self._publisher = self._node.create_publisher(IMAGE_TYPES[self._transport], topic, 1)
-        self.wait(
-            lambda: self._is_subscribed(topic) and self._publisher.get_subscription_count() > 0,
-            f"does not subscribe to {topic}; name its image topic with --to",
-            min(self._timeout, _DISCOVERY_SECONDS),
-        )
+    def subscribers(self, output: str) -> int:
+        return self._node.count_subscribers(f"{self._target}/{output}")
+
+    def connect(self) -> Config:
+        """Wait until the node is ready for frames, and return its parameters."""
+        values = self._call(GetParameters, "get_parameters", names=list(PARAMETERS)).values
+        given = dict(zip(PARAMETERS, map(parameter_value_to_python, values), strict=False))
+        if not given or None in given.values():
+            raise InputError(f"node {self._target} is not a loop_node of this version")
+        self._config = Config().updated(given)
+        mounting = {MOUNTING: f"{self._target}/mounting"}
+        self._channels = [_Channel(topics | mounting) for topics in self._ask_for_topics()]
+        return self._config
 
     def play(self, frames: Iterable[Frame]) -> int:
-        """Return the number of frames, once the node has processed the last. Call `connect` first."""
-        count = 0
+        """Return the number of frames sent, once the node has processed the last. Call `connect` first."""
+        count, body = 0, f"{self._node.get_name()}_body"
         for frame in frames:
-            message = _to_message(frame, self._transport)  # while the node works on the frame before
+            if frame.keyframe is False:  # the node would hold it, unanswered, until the next trigger
+                continue
+            channel = self._channel(frame)
+            channel.roles |= roles_of(frame)
+            # This is done while the node works on the frame before.
+            messages = to_messages(frame, channel.roles, channel.topics, self._config.image_transport, body)
             self._wait_until_processed(count)
-            self._awaited = message.header
-            self._publisher.publish(message)
+            self._advertise({channel.topics[role]: type(message) for role, message in messages.items()})
+            self._awaited = messages[IMAGE if IMAGE in messages else FEATURES].header
+            for role, message in messages.items():
+                self._publishers[channel.topics[role]].publish(message)
             count += 1
         self._wait_until_processed(count)
         return count
 
-    def wait(self, is_done: Callable[[], bool], failure: str, timeout: float | None = None) -> None:
+    def wait(self, is_done: Callable[[], bool], failure: str) -> None:
         """Receive messages until `is_done`. `failure` says what the node did wrong if that never happens."""
-        timeout = timeout or self._timeout
-        deadline = time.monotonic() + timeout
+        deadline = time.monotonic() + self._timeout
         while not is_done():
             if not self._is_alive():
                 raise DbowLoopError(f"node {self._target} has stopped")
             if time.monotonic() > deadline:
-                raise DbowLoopError(f"node {self._target} {failure} (waited {timeout:g} s)")
+                raise DbowLoopError(f"node {self._target} {failure} (waited {self._timeout:g} s)")
             self._executor.spin_once(timeout_sec=0.05)
 
     def close(self) -> None:
         self._executor.shutdown()
         self._node.destroy_node()
 
-    def _ask_for_transport(self) -> str:
-        # The answer also shows that the node has discovered our subscriptions, which predate the client.
-        client: Client = self._node.create_client(GetParameters, f"{self._target}/get_parameters")
+    def _channel(self, frame: Frame) -> _Channel:
+        """Give the recording's cameras the node's, in order of appearance; any more share the last."""
+        if frame.camera not in self._cameras:
+            self._cameras[frame.camera] = self._channels[min(len(self._cameras), len(self._channels) - 1)]
+        channel = self._cameras[frame.camera]
+        if channel.rig is None and frame.odometry is not None:
+            channel.rig = frame.rig
+        mixes_odometry = frame.odometry is not None and frame.rig != channel.rig
+        if mixes_odometry or (frame.right is not None and len(self._cameras) > len(self._channels)):
+            raise InputError(f"camera {frame.camera!r} needs topics of its own; set the node's `cameras`")
+        rectified = self._config.rectified(channel.topics[IMAGE])
+        matters = self._config.calibration or (frame.calibration and frame.calibration.distortion)
+        if matters and self._config.rectification == "auto" and rectified != frame.rectified:
+            word = "rectified" if frame.rectified else "raw"
+            raise InputError(f"the images are {word}, unlike the node's topic; set its `rectification`")
+        return channel
+
+    def _advertise(self, kinds: dict[str, type]) -> None:
+        new = {
+            topic: self._node.create_publisher(kind, topic, 1)
+            for topic, kind in kinds.items()
+            if topic not in self._publishers
+        }
+        if new:
+            self._publishers |= new
+            self._ask_for_topics()  # which makes the node look for companions
+            for topic in new:
+                self.wait(partial(self._is_subscribed, topic), f"does not subscribe to {topic}")
+
+    def _ask_for_topics(self) -> list[dict[str, str]]:
+        return json.loads(self._call(Trigger, "topics").message)
+
+    def _call(self, kind: Any, service: str, **request: object) -> Any:
+        # The answer also shows that the node has discovered all our endpoints that predate the client.
+        client = self._node.create_client(kind, f"{self._target}/{service}")
         calls: list[rclpy.Future] = []
         asked = 0.0
 
@@ -99,18 +152,17 @@ class Player:
             # A service drops its answer if it has not discovered the client yet, so ask again.
             if client.service_is_ready() and time.monotonic() - asked > 1:
                 asked = time.monotonic()
-                calls.append(client.call_async(GetParameters.Request(names=["image_transport"])))
+                calls.append(client.call_async(kind.Request(**request)))
             return any(call.done() for call in calls)
 
         self.wait(is_answered, "was not found; is it running, under that name and in this ROS_DOMAIN_ID?")
-        values = next(answer for call in calls if (answer := call.result())).values
-        if not values or values[0].string_value not in IMAGE_TYPES:
-            raise InputError(f"node {self._target} is not a loop_node")
-        return values[0].string_value
+        self._node.destroy_client(client)
+        return next(call.result() for call in calls if call.done())
 
     def _is_subscribed(self, topic: str) -> bool:
         subscribers = self._node.get_subscriptions_info_by_topic(topic)
-        return any(f"{s.node_namespace.rstrip('/')}/{s.node_name}" == self._target for s in subscribers)
+        is_listed = any(f"{s.node_namespace.rstrip('/')}/{s.node_name}" == self._target for s in subscribers)
+        return is_listed and self._publishers[topic].get_subscription_count() > 0
 
     def _wait_until_processed(self, sent: int) -> None:
         def is_processed() -> bool:
@@ -123,11 +175,3 @@ class Player:
     def _on_processed(self, header: Header) -> None:
         if header == self._awaited:
             self._awaited = None
-
-
-def _to_message(frame: Frame, transport: str) -> Image | CompressedImage:
-    header = to_header(frame.stamp_ns, frame.camera)
-    with suppress(FrameError):
-        return to_image(header, to_grey(frame.image() if callable(frame.image) else frame.image), transport)
-    # A broken frame is sent empty: the node then reports it, and numbers the rest as `dbow-loop run` does.
-    return IMAGE_TYPES[transport](header=header)

@@ -1,5 +1,6 @@
 """A node in a process of its own, for the length of one recording."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -15,19 +16,14 @@ from dbow_loop.ros.player import Player
 from dbow_loop.ros.tables import LOOP_DETAILS
 
 _TIMEOUT = 600  # a small computer's first start compiles for minutes
+_numbers = itertools.count()
 
 
 def play_into_private_node(frames: Iterable[Frame]) -> tuple[list[np.void], np.ndarray | None]:
     """Return the rows that a fresh node publishes on `~/loop_details`, and its last `~/debug_image`."""
-    namespace = f"/private_{os.getpid()}"
     tables: list[PointCloud2] = []
     pictures: list[Image] = []
-    with (
-        _node_process(namespace) as process,
-        closing(
-            Player(f"{namespace}/{NODE_NAME}", "image", _TIMEOUT, lambda: process.poll() is None)
-        ) as player,
-    ):
+    with private_node() as player:
         player.listen(PointCloud2, "loop_details", tables.append)
         player.listen(Image, "debug_image", pictures.append)
         player.connect()
@@ -45,10 +41,14 @@ def play_into_private_node(frames: Iterable[Frame]) -> tuple[list[np.void], np.n
 
 
 @contextmanager
-def _node_process(namespace: str) -> Iterator[subprocess.Popen]:
-    ros_arguments = ["--ros-args", "-r", f"__ns:={namespace}", "--log-level", "warn"]
-    with subprocess.Popen([sys.executable, "-m", "dbow_loop.ros.main", *ros_arguments]) as process:
+def private_node(*parameters: str) -> Iterator[Player]:
+    """Start a node with these `name:=value` parameters, and give a player that is yet to connect to it."""
+    namespace = f"/private_{os.getpid()}_{next(_numbers)}"
+    command = [sys.executable, "-m", "dbow_loop.ros.main", "--ros-args", "-r", f"__ns:={namespace}"]
+    command += ["--log-level", "warn", *(word for parameter in parameters for word in ("-p", parameter))]
+    with subprocess.Popen(command) as node:
         try:
-            yield process
+            with closing(Player(f"{namespace}/{NODE_NAME}", _TIMEOUT, lambda: node.poll() is None)) as player:
+                yield player
         finally:
-            process.terminate()
+            node.terminate()

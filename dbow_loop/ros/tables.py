@@ -5,9 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbow_loop.result import Evidence, KeyframeInfo, Loop
+from dbow_loop import rigid
+from dbow_loop.config import PARAMETERS
+from dbow_loop.result import Evidence, KeyframeInfo, Loop, PoseKind
 
-POSE_KINDS = ("none", "direction", "metric")  # the `pose` column holds the position in this list
+_FRAMES = PARAMETERS["pose_frame"].choices or ()
+_POSE = "tx ty tz qx qy qz qw"
+_ODOMETRY = " ".join(f"odom_{name}" for name in _POSE.split())
 
 
 @dataclass(frozen=True)
@@ -41,14 +45,11 @@ LOOP_COLUMNS = (
     Columns("score", "float64", "At least `min_score`; higher is safer."),
     Columns("inliers", "uint32", "The loop's rows in `~/matches`."),
     Columns("evidence", "uint8", f"What the loop rests on: {_numbered([e.name for e in Evidence])}."),
-    Columns("pose", "uint8", f"The kind of pose: {_numbered(POSE_KINDS)}."),
-    Columns("tx ty tz qx qy qz qw", "float64", "The query camera in the matched camera's optical frame."),
-    Columns("covariance", "float64", "That pose's covariance: 6×6, row by row, translation first.", 36),
-    Columns(
-        "odom_tx odom_ty odom_tz odom_qx odom_qy odom_qz odom_qw",
-        "float64",
-        "The odometry pose stored with the match.",
-    ),
+    Columns("pose", "uint8", f"The kind of pose: {_numbered([kind.name for kind in PoseKind])}."),
+    Columns("pose_frame", "uint8", f"What the pose joins: {_numbered(_FRAMES)}."),
+    Columns(_POSE, "float64", "The query in the match's frame. A direction has length 1."),
+    Columns("covariance", "float64", "A metric pose's covariance: 6×6, row by row, translation first.", 36),
+    Columns(_ODOMETRY, "float64", "The odometry pose stored with the match, in its own session's frame."),
 )
 MATCH_COLUMNS = (
     Columns("query_id match_id", "uint32", "The loop that the row belongs to."),
@@ -59,17 +60,18 @@ LOOP_DETAILS = _dtype(LOOP_COLUMNS)
 MATCHES = _dtype(MATCH_COLUMNS)
 
 
-def loop_details(loops: Sequence[Loop]) -> np.ndarray:
+def loop_details(loops: Sequence[Loop], pose_frame: str) -> np.ndarray:
     """Return one row per loop. What is unknown is NaN."""
     rows = np.zeros(len(loops), LOOP_DETAILS)
-    for name in LOOP_DETAILS.names or ():
-        if rows[name].dtype.kind == "f":
-            rows[name] = np.nan
+    rows["pose_frame"] = _FRAMES.index(pose_frame)
     for row, loop in zip(rows, loops, strict=True):
         _identify(row, "query", loop.query)
         _identify(row, "match", loop.match)
         row["score"], row["inliers"], row["evidence"] = loop.score, loop.inliers, loop.evidence
-        row["pose"] = POSE_KINDS.index("none")
+        row["pose"], row["covariance"] = loop.pose.kind, loop.pose.covariance.ravel()
+        odometry = np.full(7, np.nan) if loop.match_odometry is None else rigid.to_values(loop.match_odometry)
+        for name, value in zip(f"{_POSE} {_ODOMETRY}".split(), (*loop.pose.values, *odometry), strict=True):
+            row[name] = value
     return rows
 
 

@@ -1,49 +1,40 @@
-"""The thread that owns the detector, and the bounded queue in front of it."""
+"""The thread that owns the detector, and the queue in front of it."""
 
 from collections.abc import Callable
 from queue import SimpleQueue
-from threading import BoundedSemaphore, Thread
+from threading import Thread
 
 Job = Callable[[], object]
 
 
 class Worker:
-    """Runs jobs one at a time, in order of arrival. No call but `stop` waits for it."""
+    """Runs jobs one at a time, in order of arrival. One thread adds them, and only `stop` waits."""
 
-    def __init__(self, capacity: int, on_error: Callable[[Exception], None]) -> None:
+    def __init__(self) -> None:
         self._jobs: SimpleQueue[tuple[Job, bool]] = SimpleQueue()
-        self._room = BoundedSemaphore(capacity)
-        self._on_error = on_error
+        self._added = self._started = 0  # frames; each count is written by one thread
         self._stopping = False
         self._thread = Thread(target=self._run, name="detector", daemon=True)
         self._thread.start()
 
-    def __len__(self) -> int:
-        return self._jobs.qsize()
+    @property
+    def waiting(self) -> int:
+        """The queued jobs that hold a frame's data. The caller bounds it."""
+        return self._added - self._started
 
-    def offer(self, job: Job) -> bool:
-        """Queue a frame's job, unless `capacity` of them are waiting; return whether it was queued."""
-        if not self._room.acquire(blocking=False):
-            return False
-        self._jobs.put((job, True))
-        return True
-
-    def command(self, job: Job) -> None:
-        """Queue a job that must not be dropped."""
-        self._jobs.put((job, False))
+    def add(self, job: Job, holds_frame: bool = False) -> None:
+        """Queue a job, which must not raise."""
+        self._added += holds_frame
+        self._jobs.put((job, holds_frame))
 
     def stop(self) -> None:
         """Finish the running job and abandon the rest."""
         self._stopping = True
-        self.command(lambda: None)  # wakes an idle thread
+        self.add(lambda: None)  # wakes an idle thread
         self._thread.join()
 
     def _run(self) -> None:
         while not self._stopping:
-            job, takes_room = self._jobs.get()
-            if takes_room:
-                self._room.release()
-            try:
-                job()
-            except Exception as error:  # otherwise the node would live on, deaf
-                self._on_error(error)
+            job, holds_frame = self._jobs.get()
+            self._started += holds_frame
+            job()
