@@ -1,5 +1,7 @@
 """How far a rig's odometry has come, which bounds how far it can have drifted."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dbow_loop import rigid
@@ -10,14 +12,20 @@ _SURGE = 4.0  # times the recent speed
 _MEMORY = 5.0  # seconds over which a speed is forgotten
 
 
-class OdometryPath:
-    """Sums the motion between frames, and apart from it the jumps, as when an estimator restarts."""
+class Mileage(NamedTuple):
+    """Sums since the session began."""
 
+    metres: float = 0.0
+    radians: float = 0.0
+    jumps: int = 0  # steps far faster than those before, which were no real motion
+    restarts: int = 0  # jumps to the origin, after which the odometry is in a new frame
+
+
+class OdometryPath:
     def __init__(self) -> None:
-        self.total = np.zeros(2)  # metres and radians
-        self.jumped = np.zeros(2)
+        self.mileage = Mileage()
         self._last: tuple[int, np.ndarray] | None = None
-        self._speeds = np.full(2, np.inf)
+        self._speeds: np.ndarray | None = None  # the highest of late
 
     def advance(self, stamp_ns: int, pose: np.ndarray) -> None:
         if self._last is not None:
@@ -25,12 +33,12 @@ class OdometryPath:
             if seconds <= 0:  # another camera of the rig was here first
                 return
             step = rigid.lengths(rigid.between(self._last[1], pose))
-            self.total = self.total + step
-            recent = np.where(np.isinf(self._speeds), 0, self._speeds) * np.exp(-seconds / _MEMORY)
-            if (step > _SMALL + _SURGE * self._speeds * seconds).any():
-                self.jumped = self.jumped + step
-                # If the speed is real, the next steps will show it.
-                self._speeds = np.maximum(recent, np.minimum(step / seconds, _SURGE * recent + _SMALL))
-            else:
-                self._speeds = np.maximum(recent, step / seconds)
+            recent = step / seconds if self._speeds is None else self._speeds
+            reach = _SMALL + _SURGE * recent * seconds
+            jump = bool((step > reach).any())
+            restart = jump and bool(np.linalg.norm(pose[:3, 3]) <= reach[0])
+            metres, radians, jumps, restarts = self.mileage
+            self.mileage = Mileage(metres + step[0], radians + step[1], jumps + jump, restarts + restart)
+            # If a jump's speed is real, the next steps will show it.
+            self._speeds = np.maximum(recent * np.exp(-seconds / _MEMORY), np.minimum(step, reach) / seconds)
         self._last = stamp_ns, pose

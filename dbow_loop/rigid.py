@@ -40,6 +40,12 @@ def lengths(motion: np.ndarray) -> np.ndarray:
     return np.linalg.norm(motion.reshape(2, 3), axis=1)
 
 
+def deviations(covariance: np.ndarray) -> np.ndarray:
+    """The root mean square `lengths` of a small motion with this covariance; NaN if it is none."""
+    variances = np.diag(covariance).reshape(2, 3).sum(axis=1)
+    return np.sqrt(np.where(variances > 0, variances, np.nan))
+
+
 def interpolate(start: np.ndarray, end: np.ndarray, share: float) -> np.ndarray:
     return start @ from_motion(share * between(start, end))
 

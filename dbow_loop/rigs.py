@@ -52,8 +52,7 @@ class Rigs:
         path = self._paths[rig][1]
         if odometry is not None:
             path.advance(frame.stamp_ns, odometry)
-        (distance, turned), jumped = path.total.tolist(), tuple(path.jumped.tolist())
-        return Sensors(calibration, odometry, mounting, rig, distance, turned, jumped, fault=fault)
+        return Sensors(calibration, odometry, mounting, rig, path.mileage, fault=fault)
 
     def _mounting(self, frame: Frame) -> np.ndarray | None:
         unnamed = self._mountings.get(None) if frame.camera == self._first_camera else None

@@ -1,12 +1,13 @@
 """What a keyframe keeps, beside its features, for estimating poses later."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 import numpy as np
 
 from dbow_loop.errors import InputError
 from dbow_loop.features.calibration import Calibration
+from dbow_loop.odometry import Mileage
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,9 +16,7 @@ class Sensors:
     odometry: np.ndarray | None = None  # the body in the odometry's frame
     mounting: np.ndarray | None = None  # the optical frame in the body
     rig: str = ""  # odometry poses compare only within one rig and session
-    distance: float = 0.0  # metres along the odometry's path
-    turned: float = 0.0  # radians along it
-    jumped: tuple[float, float] = (0.0, 0.0)  # metres and radians of it that were no real motion
+    mileage: Mileage = field(default_factory=Mileage)
     depth_noise: float = 0.0  # standard deviation of 1 / z of the features' points, in 1 / m
     fault: str = ""  # why an input that came with the frame could not be used
 
@@ -37,7 +36,7 @@ class Sensors:
             "calibration": lambda fields: Calibration(**fields),
             "odometry": _matrix,
             "mounting": _matrix,
-            "jumped": tuple,
+            "mileage": lambda values: Mileage(*values),
         }
         try:
             read = {name: reader(values[name]) for name, reader in readers.items() if values.get(name)}

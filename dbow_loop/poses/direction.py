@@ -8,20 +8,20 @@ import numpy as np
 from dbow_loop import rigid
 from dbow_loop.database.keyframe import Keyframe
 from dbow_loop.poses.bundle import OUTLIER, Bundle, Neighbour, adjust, triangulate
-from dbow_loop.poses.metric import NoPoseError
-from dbow_loop.poses.pairing import counterparts
-from dbow_loop.poses.sightings import Sightings
+from dbow_loop.poses.pairing import NoPoseError, counterparts
+from dbow_loop.poses.sightings import Sightings, homogeneous
 from dbow_loop.result import Pose, PoseKind
 from dbow_loop.verification.geometry import spots
 
 _MIN_SPOTS = 20
-_MIN_SHARE = 0.6  # of the matches
+_MAX_COST = 1.75  # per match, where an outlier costs OUTLIER and a good one about 0.5
 _PARALLAX, _MIN_PARALLAX_SHARE = 4.0, 0.25  # standard deviations that no rotation explains, and how often
 _MAX_NOISE = np.radians([3.0, 0.7])  # of the direction and of the rotation
 _APART = np.radians([10.0, 2.0])  # beyond which two answers are different ones
 _MARGIN, _MARGIN_PER_MATCH = 5 * OUTLIER, 0.3  # by which any different answer must fit worse
 _GAUGE = 1e8  # holds the translation's length
-_FOCAL = 500.0  # OpenCV's USAC has limits in pixels
+_SAMPLES, _ESSENTIALS = 32, 3
+_VOTERS = 40  # matches that decide which way an essential matrix faces
 
 
 def direction_pose(anchor: Keyframe, other: Keyframe) -> Pose:
@@ -39,7 +39,7 @@ def direction_pose(anchor: Keyframe, other: Keyframe) -> Pose:
         raise NoPoseError("too few matches agree")
     cost, best, fitting = answers[0]
     pose = _unit(best.poses[0])
-    if spots(anchor, rows[fitting]).sum() < _MIN_SPOTS or fitting.mean() < _MIN_SHARE:
+    if spots(anchor, rows[fitting]).sum() < _MIN_SPOTS or cost > _MAX_COST * len(rows):
         raise NoPoseError("too few matches agree")
     if np.mean(_parallax(own, theirs, fitting) > _PARALLAX) < _MIN_PARALLAX_SHARE:
         raise NoPoseError("too little parallax")
@@ -47,7 +47,8 @@ def direction_pose(anchor: Keyframe, other: Keyframe) -> Pose:
         apart = (rigid.lengths(rigid.between(pose, _unit(rival.poses[0]))) > _APART).any()
         if apart and rival_cost < cost + max(_MARGIN, _MARGIN_PER_MATCH * len(rows)):
             raise NoPoseError("the scene allows two poses")
-    if not (np.diag(best.covariance).reshape(2, 3).sum(axis=1) < _MAX_NOISE**2).all():
+    misfit = max(1, 2 * cost / len(rows))
+    if not (rigid.deviations(misfit * best.covariance) < _MAX_NOISE).all():
         raise NoPoseError("the matches leave the pose too uncertain")
     return Pose(PoseKind.DIRECTION, pose)
 
@@ -61,19 +62,46 @@ def _unit(pose: np.ndarray) -> np.ndarray:
 
 
 def _starts(own: Sightings, theirs: Sightings) -> Iterator[np.ndarray]:
-    source, target = _FOCAL * theirs.rays, _FOCAL * own.rays
-    matrix, threshold = np.diag([_FOCAL, _FOCAL, 1]), 2 * _FOCAL * float(np.median(own.noise))
-    essential, inliers = cv2.findEssentialMat(source, target, matrix, cv2.RANSAC, 0.999, threshold, 100)
-    if essential is not None:
-        _, rotation, direction, _ = cv2.recoverPose(essential[:3], source, target, matrix, mask=inliers)
-        yield rigid.compose(rotation, direction)
-    homography, _ = cv2.findHomography(source, target, cv2.RANSAC, 2 * threshold, maxIters=100)
+    """The best few essential matrices that differ in their epipole, and both readings of the main plane."""
+    source, target = theirs.rays, own.rays
+    essentials, errors = _essentials(own, theirs)
+    epipoles = np.linalg.svd(essentials)[0][:, :, 2]
+    costs = np.minimum(errors, OUTLIER).sum(axis=1)
+    for _ in range(_ESSENTIALS):
+        if np.isfinite(costs).any():
+            best = np.argmin(costs)
+            rows = np.flatnonzero(errors[best] < OUTLIER)
+            rows = rows[:: len(rows) // _VOTERS + 1]
+            _, rotation, direction, _ = cv2.recoverPose(
+                essentials[best], source[rows], target[rows], np.eye(3)
+            )
+            yield rigid.compose(rotation, direction)
+            costs[np.abs(epipoles @ epipoles[best]) > np.cos(2 * _APART[0])] = np.inf
+    homography, _ = cv2.findHomography(source, target, cv2.RANSAC, 4 * np.median(own.noise), maxIters=100)
     if homography is not None:
-        middle = np.append(np.median(theirs.rays, axis=0), 1)
-        _, *answers = cv2.decomposeHomographyMat(homography, matrix)
+        middle = np.append(np.median(source, axis=0), 1)
+        _, *answers = cv2.decomposeHomographyMat(homography, np.eye(3))
         for rotation, shift, normal in zip(*answers, strict=True):
             if middle @ normal.ravel() > 0 and shift.any():  # the plane is in front of the camera
                 yield _unit(rigid.compose(rotation, shift))
+
+
+def _essentials(own: Sightings, theirs: Sightings) -> tuple[np.ndarray, np.ndarray]:
+    """All five-point solutions of some samples, with each match's squared Sampson error under each.
+
+    RANSAC would stop at the first that fits most matches, which in a shallow scene is often a wrong one.
+    """
+    source, target, random = theirs.rays, own.rays, np.random.default_rng(0)
+    samples = (random.choice(len(source), 5, replace=False) for _ in range(_SAMPLES))
+    found = [cv2.findEssentialMat(source[rows], target[rows], np.eye(3))[0] for rows in samples]
+    essentials = np.vstack([np.empty((0, 3)), *(each for each in found if each is not None)]).reshape(
+        -1, 3, 3
+    )
+    essentials = essentials[np.isfinite(essentials).all(axis=(1, 2))]
+    a, b = (homogeneous(rays).T for rays in (target, source))
+    in_own, in_theirs = essentials @ b, essentials.transpose(0, 2, 1) @ a
+    variances = ((in_own[:, :2] * own.noise) ** 2 + (in_theirs[:, :2] * theirs.noise) ** 2).sum(axis=1)
+    return essentials, (in_own * a).sum(axis=1) ** 2 / np.maximum(variances, 1e-30)
 
 
 def _refined(own: Sightings, theirs: Sightings, start: np.ndarray) -> tuple[float, Bundle, np.ndarray]:
@@ -88,7 +116,7 @@ def _refined(own: Sightings, theirs: Sightings, start: np.ndarray) -> tuple[floa
 
 def _parallax(own: Sightings, theirs: Sightings, rows: np.ndarray) -> np.ndarray:
     """What the best pure rotation leaves of each match, in standard deviations."""
-    a, b = (np.insert(sightings.rays[rows], 2, 1, axis=1) for sightings in (own, theirs))
+    a, b = (homogeneous(sightings.rays[rows]) for sightings in (own, theirs))
     a, b = (rays / np.linalg.norm(rays, axis=1, keepdims=True) for rays in (a, b))
     noise = np.hypot(own.noise[rows] * a[:, 2], theirs.noise[rows] * b[:, 2])
     left = np.zeros(len(a))

@@ -17,33 +17,26 @@ _MIN_SIGHT, _SIGHT_STEPS = 5.0, 10.0  # how far apart two cameras see one place:
 def contradiction(query: Keyframe, match: Keyframe, pose: Pose, max_drift: float) -> Reason | None:
     """Why the loop cannot be, given its pose between the optical frames; None if it can."""
     now, then = query.sensors, match.sensors
-    comparable = (query.info.session, now.rig) == (match.info.session, then.rig)
-    if not (max_drift and comparable) or now.odometry is None or then.odometry is None:
+    frames = {(k.info.session, k.sensors.rig, k.sensors.mileage.restarts) for k in (query, match)}
+    if not max_drift or len(frames) > 1 or now.odometry is None or then.odometry is None:
         return None
-    distance, turned = abs(now.distance - then.distance), abs(now.turned - then.turned)
-    jumped = np.abs(np.subtract(now.jumped, then.jumped))
+    distance, turned = np.abs(np.subtract(now.mileage[:2], then.mileage[:2]))
     seconds = abs(query.info.stamp_ns - match.info.stamp_ns) / SECOND
-    heading = jumped[1] + max_drift * (
+    heading = max_drift * (
         _HEADING_PER_METRE * distance + _HEADING_PER_SECOND * seconds + _HEADING_PER_TURN * turned
     )
     # On a path that returns, no point is further from the end than half its length.
-    allowed = np.array(
-        [_METRES + jumped[0] + (max_drift + min(heading, 2) / 2) * distance, _RADIANS + heading]
-    )
+    allowed = np.array([_METRES + (max_drift + min(heading, 2) / 2) * distance, _RADIANS + heading])
     edge = pose.in_body(now.mounting, then.mounting)
     odometry = rigid.inverse(then.odometry) @ now.odometry
     if edge.kind is PoseKind.METRIC:
         needed = rigid.lengths(rigid.between(edge.transform, odometry))
-        allowed += _SIGMAS * np.sqrt(np.diag(edge.covariance).reshape(2, 3).sum(axis=1))
+        allowed += _SIGMAS * rigid.deviations(edge.covariance)
     else:
         needed = np.array([np.linalg.norm(odometry[:3, 3]), 0])
-        steps = abs(query.stop.steps_from(match.stop))
-        steps = max(steps if np.isfinite(steps) else 0, _SIGHT_STEPS)
-        allowed[0] += (
-            max(_MIN_SIGHT, _SIGHT_STEPS * distance / steps)
-            if steps > _SIGHT_STEPS
-            else max(_MIN_SIGHT, distance)
-        )
+        # A step is a fixed change of view, so its length tells how far away the scene is.
+        step = max(k.sensors.mileage.metres / max(k.travel, _SIGHT_STEPS) for k in (query, match))
+        allowed[0] += max(_MIN_SIGHT, _SIGHT_STEPS * step)
     for part, (unit, factor) in enumerate((("metres", 1), ("degrees", 180 / np.pi))):
         if needed[part] > allowed[part]:
             what = f"{unit} of plausible drift"

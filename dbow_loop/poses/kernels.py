@@ -1,9 +1,7 @@
-"""The inner loops of bundle adjustment and of matching by projection."""
+"""The inner loop of bundle adjustment."""
 
 import numpy as np
 from numba import njit
-
-from dbow_loop.bits import popcount
 
 BEHIND = 1e4  # the squared error of a point that is behind a camera
 
@@ -84,31 +82,3 @@ def eliminate_points(
                 for b in range(size):
                     reduced[a, b] -= mixed[i, a] * gains[n, i, b]
     return reduced, gains, errors
-
-
-@njit(cache=True, nogil=True)
-def nearest_around(
-    expected: np.ndarray,
-    lanes: np.ndarray,
-    rays: np.ndarray,
-    radii: np.ndarray,
-    other_lanes: np.ndarray,
-    limit: int,
-) -> np.ndarray:
-    """For each feature, the other feature near its expected ray that is most like it, or -1. One to one."""
-    found = np.full(len(expected), -1, np.int64)
-    for j in range(len(rays)):
-        best, best_distance = -1, limit + 1
-        for i in range(len(expected)):
-            if (expected[i, 0] - rays[j, 0]) ** 2 + (expected[i, 1] - rays[j, 1]) ** 2 < radii[j] ** 2:
-                distance = _hamming(lanes[i], other_lanes[j])
-                if distance < best_distance:
-                    best, best_distance = i, distance
-        if best >= 0 and (found[best] < 0 or best_distance < _hamming(lanes[best], other_lanes[found[best]])):
-            found[best] = j
-    return found
-
-
-@njit(cache=True, nogil=True)
-def _hamming(a: np.ndarray, b: np.ndarray) -> int:
-    return popcount(a[0] ^ b[0]) + popcount(a[1] ^ b[1]) + popcount(a[2] ^ b[2]) + popcount(a[3] ^ b[3])

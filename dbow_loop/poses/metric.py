@@ -7,78 +7,63 @@ import numpy as np
 
 from dbow_loop import rigid
 from dbow_loop.database.keyframe import Keyframe
-from dbow_loop.poses.bundle import Bundle, Neighbour, adjust, triangulate
-from dbow_loop.poses.kernels import nearest_around
-from dbow_loop.poses.pairing import MAX_HAMMING, counterparts
-from dbow_loop.poses.sightings import Sightings
+from dbow_loop.poses.bundle import FINAL_SOFTNESS, Neighbour, adjust, ray_variance, triangulate, without
+from dbow_loop.poses.pairing import NoPoseError, counterparts
+from dbow_loop.poses.sightings import Sightings, homogeneous
 from dbow_loop.result import Pose, PoseKind
-from dbow_loop.verification.geometry import spots
-from dbow_loop.verification.matching import lanes
+from dbow_loop.verification.geometry import grid_cells, spots
 
-_MIN_SEEDS = 8  # matches that agree before any is sought by projection
-_MIN_SPOTS = 15  # distinct corners in the end
+_MIN_SPOTS = 15  # distinct corners with a depth
 _MIN_SHARE = 0.4  # of the matches that have a depth; a pose that explains fewer is a chance
 _DEPTH_SURENESS = 4.0  # a point's 1 / z over its standard deviation
-_RANSAC_NOISE, _SEARCH_NOISE = 4.0, 4.0  # standard deviations of a ray
+_RANSAC_NOISE = 4.0  # standard deviations of a ray
 _MAX_STRAIN = 30.0  # squared standard deviations of the odometry's noise
 _FLAT = 0.15  # thickness over width
 _AMBIGUOUS = 25.0  # squared standard deviations by which a mirrored pose must fit worse
-_MAX_TURN_NOISE = np.radians(2.5)
-_MAX_SHIFT_NOISE = 0.06  # of the scene's depth
-_INFLATION = 1.0
-_MIN_VARIANCE = 0.1
+_PATCHES = 4  # of the view, each way
+_MAX_TURN_NOISE = np.radians(1.5)
+_MAX_SHIFT_NOISE = 0.04  # of the scene's depth
+_MIN_VARIANCE = 0.1  # of the assumed one, so that a repeated image claims no perfect pose
 _SCALE_NOISE, _ODOMETRY_SCALE_NOISE = 0.005, 0.01  # what all points share, and so never averages out
-
-
-class NoPoseError(Exception):
-    """The inputs allow no pose of this kind. The text says why, in a few words and without numbers."""
+_DISAGREE, _CONTRADICT = "too few matches with depth agree", "the images contradict the odometry or mounting"
 
 
 def metric_pose(anchor: Keyframe, other: Keyframe, neighbours: Sequence[Neighbour] = ()) -> Pose:
     """`other` in the frame of `anchor`, whose points are its own or triangulated with `neighbours`."""
-    own, theirs = Sightings.of(anchor), Sightings.of(other)
+    own, theirs = Sightings.of(anchor), Sightings.of(other).take(counterparts(anchor, other))
     points, sure = _points(own, neighbours)
-    rows = counterparts(anchor, other)
-    matched = sure & theirs.take(rows).seen
-    start, seeds = _ransac(points, theirs.take(rows), matched)
-    first = _adjusted(own, Neighbour(theirs.take(rows), start), neighbours, points, seeds)
+    sure &= theirs.seen
+    view = Neighbour(theirs, _ransac(_cartesian(points[sure]), theirs.take(np.flatnonzero(sure))))
 
-    # With a pose in hand, features need only be the most alike near where they are expected.
-    turned = (np.insert(points[:, :2], 2, 1, axis=1) - points[:, 2:] * first.poses[0][:3, 3]) @ first.poses[
-        0
-    ][:3, :3]
-    expected = turned[:, :2] / np.where(sure & (turned[:, 2] > 0), turned[:, 2], np.nan)[:, None]
-    radii = _SEARCH_NOISE * theirs.noise
-    near = nearest_around(
-        expected, lanes(anchor.features), theirs.rays, radii, lanes(other.features), MAX_HAMMING
-    )
-    near[np.isin(near, rows)] = -1
-    view = Neighbour(theirs.take(np.where(rows >= 0, rows, near)), first.poses[0])
+    # Matches without a depth still hold the rotation.
+    rows = np.flatnonzero(own.seen & theirs.seen)
     points = np.where(sure[:, None], points, triangulate(own, [view])[0])
-    kept = np.flatnonzero(own.seen & view.sightings.seen)
-    bundle = _adjusted(own, view, neighbours, points, kept)
-    points[kept], kept = bundle.points, kept[bundle.fitting]
-    corners = spots(anchor, kept[sure[kept]]).sum()
-    if corners < _MIN_SPOTS or matched[kept].sum() < _MIN_SHARE * matched.sum():
-        raise NoPoseError("too few matches with depth agree")
-    view = view._replace(pose=bundle.poses[0])
-    bundle = _adjusted(own, view, neighbours, points, kept)
-    if bundle.strain > _MAX_STRAIN:
-        raise NoPoseError("the images contradict the odometry or the mounting")
-    if view.sightings.has_depth[kept].sum() < _MIN_SEEDS:
-        _check_not_mirrored(points[kept[sure[kept]]], view.sightings.take(kept[sure[kept]]))
+    bundle = adjust(own.take(rows), _rows_of([view, *neighbours], rows), points[rows])
+    rows, points = rows[bundle.fitting], bundle.points[bundle.fitting]
+    solid = sure[rows] & (points[:, 2] > 0)
+    if spots(anchor, rows[solid]).sum() < _MIN_SPOTS or solid.sum() < _MIN_SHARE * sure.sum():
+        raise NoPoseError(_DISAGREE)
+    own, views = own.take(rows), _rows_of([view._replace(pose=bundle.poses[0]), *neighbours], rows)
+    if views[0].sightings.has_depth.sum() < _MIN_SPOTS:
+        _check_not_mirrored(_cartesian(points[solid]), views[0].sightings.take(np.flatnonzero(solid)))
 
+    # Blur and light change the rays' noise, so it is measured before they are weighed against the depths.
+    factor = np.sqrt(max(ray_variance(own, views[0], points), _MIN_VARIANCE))
+    own, views = own.noisier(factor), [v._replace(sightings=v.sightings.noisier(factor)) for v in views]
+    bundle = adjust(own, views, points, FINAL_SOFTNESS)
+    if bundle.strain > _MAX_STRAIN:
+        raise NoPoseError(_CONTRADICT)
+    # One corner is often several features, which share a part of their error.
+    variance = max(bundle.variance, 1.0) * np.sqrt(len(rows) / spots(anchor, rows).sum())
+    # Repeated texture gives whole patches of wrong matches, so the pose must not hang on any one patch.
+    limits = np.array([_MAX_SHIFT_NOISE / np.median(points[solid, 2]), _MAX_TURN_NOISE])
+    cells = (1, _PATCHES) @ grid_cells(anchor.features.pixels[rows], anchor.info.size, _PATCHES)
+    for cell in np.unique(cells):
+        rest = without(bundle, own, views, np.flatnonzero(cells == cell))
+        if not (rigid.deviations(variance * rest.covariance) < limits).all():
+            raise NoPoseError("the matches leave the pose too uncertain")
+    covariance = variance * bundle.covariance
     pose = bundle.poses[0]
-    views = (own, view.sightings, *(neighbour.sightings for neighbour in neighbours))
-    freedom = (
-        sum(2 * each.seen[kept].sum() + each.has_depth[kept].sum() for each in views) - 3 * len(kept) - 6
-    )
-    variance = max(bundle.errors.sum() / freedom, _MIN_VARIANCE)
-    # One corner is often several features, which share its error.
-    covariance = bundle.covariance * variance * _INFLATION * len(kept) / spots(anchor, kept).sum()
-    shift, turn = (np.sqrt(np.trace(covariance[part, part])) for part in (slice(3), slice(3, 6)))
-    if not (turn < _MAX_TURN_NOISE and shift * np.median(points[kept[sure[kept]], 2]) < _MAX_SHIFT_NOISE):
-        raise NoPoseError("the matches leave the pose too uncertain")
     stretch = (_ODOMETRY_SCALE_NOISE if neighbours else _SCALE_NOISE) * pose[:3, 3] @ pose[:3, :3]
     covariance[:3, :3] += np.outer(stretch, stretch)
     return Pose(PoseKind.METRIC, pose, (covariance + covariance.T) / 2)
@@ -92,7 +77,7 @@ def _points(own: Sightings, neighbours: Sequence[Neighbour]) -> tuple[np.ndarray
         rows = np.flatnonzero(usable & np.any([n.sightings.seen for n in neighbours], axis=0))
         bundle = adjust(own.take(rows), _rows_of(neighbours, rows), points[rows])
         if bundle.strain > _MAX_STRAIN or bundle.fitting.mean() < _MIN_SHARE:
-            raise NoPoseError("the images contradict the odometry or the mounting")
+            raise NoPoseError(_CONTRADICT)
         points[rows], usable[rows] = bundle.points, bundle.fitting
     return points, usable & (points[:, 2] > _DEPTH_SURENESS * noise)
 
@@ -101,43 +86,34 @@ def _rows_of(neighbours: Sequence[Neighbour], rows: np.ndarray) -> list[Neighbou
     return [neighbour._replace(sightings=neighbour.sightings.take(rows)) for neighbour in neighbours]
 
 
-def _adjusted(
-    own: Sightings, view: Neighbour, neighbours: Sequence[Neighbour], points: np.ndarray, rows: np.ndarray
-) -> Bundle:
-    return adjust(own.take(rows), _rows_of([view, *neighbours], rows), points[rows])
-
-
 def _cartesian(points: np.ndarray) -> np.ndarray:
-    return np.insert(points[:, :2], 2, 1, axis=1) / points[:, 2:]
+    return homogeneous(points[:, :2]) / points[:, 2:]
 
 
-def _ransac(points: np.ndarray, view: Sightings, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A first pose of the view, and the rows that agree with it."""
-    rows = np.flatnonzero(usable)
-    if len(rows) < _MIN_SEEDS:
+def _ransac(points: np.ndarray, view: Sightings) -> np.ndarray:
+    """A first pose of the view."""
+    if len(points) < _MIN_SPOTS:
         raise NoPoseError("too few matches have a depth")
-    found, turn, shift, inliers = cv2.solvePnPRansac(
-        _cartesian(points[rows]),
-        view.rays[rows],
+    found, _, _, inliers = cv2.solvePnPRansac(
+        points,
+        view.rays,
         np.eye(3),
         None,
         iterationsCount=200,
-        reprojectionError=_RANSAC_NOISE * float(np.median(view.noise[rows])),
+        reprojectionError=_RANSAC_NOISE * float(np.median(view.noise)),
         flags=cv2.SOLVEPNP_AP3P,
     )
-    if not found or len(inliers) < _MIN_SEEDS:
-        raise NoPoseError("too few matches with depth agree")
-    rows = rows[inliers.ravel()]
-    # RANSAC's last fit is EPnP, which can go astray on a plane.
-    _, turn, shift = cv2.solvePnP(
-        _cartesian(points[rows]), view.rays[rows], np.eye(3), None, flags=cv2.SOLVEPNP_SQPNP
-    )
-    return rigid.inverse(rigid.from_motion(np.append(shift, turn))), rows
+    if not found or len(inliers) < _MIN_SPOTS / 2:
+        raise NoPoseError(_DISAGREE)
+    # RANSAC's own last fit is EPnP, which can go astray on a plane.
+    rows = inliers.ravel()
+    _, turn, shift = cv2.solvePnP(points[rows], view.rays[rows], np.eye(3), None, flags=cv2.SOLVEPNP_SQPNP)
+    return rigid.inverse(rigid.from_motion(np.append(shift, turn)))
 
 
 def _check_not_mirrored(points: np.ndarray, view: Sightings) -> None:
     """A flat patch that is seen from afar looks the same when it is tilted the other way."""
-    centred = _cartesian(points) - _cartesian(points).mean(axis=0)
+    centred = points - points.mean(axis=0)
     _, extents, axes = np.linalg.svd(centred, full_matrices=False)
     if extents[2] > _FLAT * extents[1]:
         return
@@ -145,7 +121,6 @@ def _check_not_mirrored(points: np.ndarray, view: Sightings) -> None:
     count, turns, _, errors = cv2.solvePnPGeneric(flat, view.rays, np.eye(3), None, flags=cv2.SOLVEPNP_IPPE)
     if count == 2:
         one, two = (rigid.from_motion(np.append(np.zeros(3), turn)) for turn in turns)
-        costs = 2 * len(flat) * np.ravel(errors) ** 2 / (2 * np.mean(view.noise**2))
-        apart = rigid.lengths(rigid.between(one, two))[1] > 2 * _MAX_TURN_NOISE
-        if apart and np.ptp(costs) < _AMBIGUOUS:
+        costs = len(flat) * np.ravel(errors) ** 2 / np.mean(view.noise**2)
+        if rigid.lengths(rigid.between(one, two))[1] > 3 * _MAX_TURN_NOISE and np.ptp(costs) < _AMBIGUOUS:
             raise NoPoseError("the scene is flat and allows two poses")

@@ -38,7 +38,7 @@ def _placed(anchor: Keyframe, other: Keyframe) -> Neighbour | None:
     here, there = anchor.sensors.camera_pose, other.sensors.camera_pose
     if here is None or there is None or other.sensors.calibration is None:
         return None
-    if (anchor.sensors.rig, anchor.sensors.jumped) != (other.sensors.rig, other.sensors.jumped):
+    if (anchor.sensors.rig, anchor.sensors.mileage.jumps) != (other.sensors.rig, other.sensors.mileage.jumps):
         return None
     pose = rigid.inverse(here) @ there
     baseline, turn = rigid.lengths(rigid.to_motion(pose))

@@ -6,13 +6,18 @@ from dbow_loop.database.keyframe import Keyframe
 from dbow_loop.features.travel import match_all
 from dbow_loop.verification.geometry import locally_consistent
 
-MAX_HAMMING = 64
-_RATIO = 0.9
+_MAX_HAMMING, _RATIO = 64, 0.9
+
+
+class NoPoseError(Exception):
+    """The inputs allow no pose of this kind. The text says why, in a few words and without numbers."""
 
 
 def counterparts(anchor: Keyframe, other: Keyframe) -> np.ndarray:
     """For each of the anchor's features, its row in `other`, or -1."""
-    pairs = locally_consistent(anchor, other, match_all(anchor.features, other.features, MAX_HAMMING, _RATIO))
+    pairs = locally_consistent(
+        anchor, other, match_all(anchor.features, other.features, _MAX_HAMMING, _RATIO)
+    )
     rows = np.full(len(anchor.features), -1)
     rows[pairs[:, 0]] = pairs[:, 1]
     return rows

@@ -12,6 +12,10 @@ _AREA = 640 * 480
 _SURFACE_NOISE = 0.004  # share of the depth: a pixel's error moves a point along its surface
 
 
+def homogeneous(rays: np.ndarray) -> np.ndarray:
+    return np.column_stack([rays, np.ones(len(rays))])
+
+
 class Sightings(NamedTuple):
     """Row for row. A row's whitening is zero for what was not measured."""
 
@@ -53,6 +57,10 @@ class Sightings(NamedTuple):
     def noise(self) -> np.ndarray:
         """Of the rays; NaN where unseen."""
         return 1 / np.where(self.seen, np.abs(self.whitening[:, 0, 0]), np.nan)
+
+    def noisier(self, factor: float) -> "Sightings":
+        """With the rays' noise multiplied."""
+        return Sightings(self.measured, self.whitening / [factor, factor, 1])
 
     def take(self, rows: np.ndarray) -> "Sightings":
         """The given rows, where -1 is one that was not seen."""

@@ -12,8 +12,9 @@ from dbow_loop.database.keyframe import Keyframe
 from dbow_loop.database.keyframe_map import KeyframeMap
 from dbow_loop.poses.direction import direction_pose
 from dbow_loop.poses.drift import contradiction
-from dbow_loop.poses.metric import NoPoseError, metric_pose
+from dbow_loop.poses.metric import metric_pose
 from dbow_loop.poses.neighbours import odometry_neighbours
+from dbow_loop.poses.pairing import NoPoseError
 from dbow_loop.result import Loop, Pose, PoseKind
 from dbow_loop.verification.judge import Verdict
 
