@@ -43,7 +43,8 @@ def metric_figures(loops: Judged) -> str:
         )
     )
     inside = np.mean(np.array(squares) <= CHI_SQUARE_95)
-    return f"{len(metric) / len(loops):.0%} of {len(loops)} loops metric; {spread}; {inside:.1%} in the 95% bound"
+    share = len(metric) / len(loops)
+    return f"{share:.0%} of {len(loops)} loops metric; {spread}; {inside:.1%} in the 95% bound"
 
 
 def direction_figures(loops: Judged) -> str:

@@ -1,6 +1,7 @@
 """A rendered camera with each source of scale, whose noise is what docs/poses.md says is assumed."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -68,7 +69,7 @@ def drifting(
     steady = random.normal(size=6)
     steady *= sizes / np.repeat(rigid.lengths(steady), 3)
     odometry = [poses[0]]
-    for before, after in zip(poses, poses[1:], strict=False):
+    for before, after in pairwise(poses):
         step = rigid.inverse(before) @ after
         error = (steady + random.normal(0, sizes / np.sqrt(3))) * np.linalg.norm(step[:3, 3])
         odometry.append(odometry[-1] @ step @ rigid.from_motion(error))

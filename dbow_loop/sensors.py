@@ -30,7 +30,7 @@ class Sensors:
 
     @classmethod
     def from_json(cls, text: str) -> "Sensors":
-        """Read what `to_json` wrote, in this release or an earlier one. Raises ValueError for anything else."""
+        """Read what `to_json` wrote, in this release or an earlier one. Else raises ValueError."""
         values = json.loads(text)
         readers = {
             "calibration": lambda fields: Calibration(**fields),

@@ -1,5 +1,6 @@
 """Poses of loops in the rendered hall, where the truth is exact."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
 
@@ -12,6 +13,9 @@ from benchmarks.rendered_rig import MOUNTING, SOURCES, RenderedRig
 from dbow_loop import Config, Frame, LoopDetector, rigid
 from dbow_loop.features.calibration import Calibration
 from dbow_loop.features.extractor import Extractor
+from dbow_loop.poses.metric import _check_not_mirrored
+from dbow_loop.poses.pairing import NoPoseError
+from dbow_loop.poses.sightings import Sightings
 from dbow_loop.replay.rendered import LAP_SECONDS, pose_at
 from dbow_loop.result import PoseKind, Stage
 
@@ -145,7 +149,7 @@ def in_the_world(frame):
         ("depth", lambda f: {"depth": np.zeros_like(f.depth)}, "too few matches have a depth"),
         ("depth", lambda f: {"calibration": replace(f.calibration, size=(960, 720))}, "is for 960×720"),
         ("stereo", lambda f: {"right_calibration": f.calibration}, "no baseline"),
-        ("stereo", lambda f: {"image": f.right, "right": f.image}, "too few matches"),
+        ("stereo", lambda f: {"image": f.right, "right": f.image}, "swapped"),
         ("landmarks", in_the_world, "optical frame"),
         ("odometry", lambda f: {"mounting": None}, "mounting is unknown"),
         ("odometry", lambda f: {"mounting": np.eye(4)}, "contradict"),
@@ -177,6 +181,18 @@ def test_a_plane_gives_the_right_direction_or_none():
     for pose, truth in warped_pair_poses(np.random.default_rng(0).normal(0, [0.2] * 3 + [0.06] * 3, (12, 6))):
         if pose.kind:
             assert_right_direction(pose, truth)
+
+
+@pytest.mark.parametrize(("distance", "ambiguous"), [(1.5, False), (40, True)])
+def test_a_far_flat_patch_allows_two_poses(distance, ambiguous):
+    random = np.random.default_rng(0)
+    tilt = rigid.from_motion(np.array([0, 0, distance, 0.4, 0, 0]))
+    points = random.uniform(-0.5, 0.5, (40, 2)) @ tilt[:3, :2].T + tilt[:3, 3]
+    view = Sightings(
+        points / points[:, 2:] + random.normal(0, 1e-3, (40, 3)), np.tile(np.eye(3) * 1e3, (40, 1, 1))
+    )
+    with pytest.raises(NoPoseError, match="two poses") if ambiguous else nullcontext():
+        _check_not_mirrored(points, view)
 
 
 def test_a_pure_rotation_gives_no_direction():

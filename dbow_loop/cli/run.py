@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dbow_loop.cli import options
+from dbow_loop.errors import MapError
 
 if TYPE_CHECKING:
     from dbow_loop.detector import LoopDetector
@@ -61,6 +62,8 @@ def replay(
             names.append(record.name)
             yield record.frame()
 
+    for note in detector.notes:
+        print(f"dbow-loop: warning: {note}", file=sys.stderr)
     summary = Summary()
     with run_output(arguments.out, detector.config) as write:
         restamped = f", taken as {arguments.rate:g} frames a second" if arguments.rate else ""
@@ -77,6 +80,8 @@ def replay(
                 progress.update()
         options.print_warnings(recording)
         summary.check_usable()
+    if detector.fault:
+        raise MapError(f"the loops are in {arguments.out}, but the map is incomplete: {detector.fault}")
     return summary
 
 

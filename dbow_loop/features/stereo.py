@@ -13,6 +13,7 @@ from dbow_loop.features.disparity import disparities
 
 _DISPARITY_NOISE = 0.25  # pixels
 _MIN_DISPARITY = 0.5
+_MIN_FOUND = 0.25  # of the features; a tenth match by chance
 _REACH = 5  # disparities go up to the width over this
 _MIN_BASELINE = 0.005  # metres
 _MIN_SIDEWAYS = 0.5  # share of the baseline that is across the view
@@ -57,6 +58,8 @@ class StereoRig:
         turned[~(turned[:, 2] > 0.01)] = np.nan
         pixels = np.nan_to_num(self._focal * turned[:, :2] / turned[:, 2:] + self._centre, nan=-1)
         found = disparities(left, right, np.round(pixels).astype(np.int64), self._canvas[0] // _REACH)
+        if np.isfinite(found).sum() < _MIN_FOUND * len(found):
+            raise FrameError("the stereo images hardly match: are they swapped, or is the calibration off?")
         return self._focal_baseline / np.where(found >= _MIN_DISPARITY, found, np.nan) / turned[:, 2]
 
     def _map(self, camera: Calibration, turn: np.ndarray, zoom: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

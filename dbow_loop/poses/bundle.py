@@ -1,4 +1,4 @@
-"""A small bundle adjustment. OpenCV's solvers give its start; it weighs their inliers and gives a covariance."""
+"""A small bundle adjustment. It refines what OpenCV's solvers found, and gives a covariance."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
