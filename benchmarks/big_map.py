@@ -33,6 +33,7 @@ from dbow_loop.timeline import SECOND
 _FEATURES = 1000
 _QUERIES = 200  # of each sequence
 _RATE = 30
+_LAP_SECONDS = 150  # a patrol is slower than the rendered walk
 _RENDERED_LAPS = 2
 _PATROL_LIMIT = 200
 
@@ -144,10 +145,9 @@ def patrol(scratch: Path, frames: int) -> Iterator[Figure]:
         stale.unlink()
     with LoopDetector(Config(map=str(path), max_keyframes=_PATROL_LIMIT)) as detector:
         detector.warm_up()
-        laps = [
-            _without_image(arrival)
-            for arrival in detector.describe_all(walk(_RATE, laps=_RENDERED_LAPS).frames)
-        ]
+        rendered = walk(_RATE * _LAP_SECONDS / LAP_SECONDS, laps=_RENDERED_LAPS).frames
+        stamped = (Frame(frame.image, index * SECOND // _RATE) for index, frame in enumerate(rendered))
+        laps = list(map(_without_image, detector.describe_all(stamped)))
         arrivals = _round_and_round(laps)
         for tenth in range(1, 11):
             times, loops = [], 0
@@ -172,7 +172,7 @@ def patrol(scratch: Path, frames: int) -> Iterator[Figure]:
 
 
 def _without_image(arrival: Arrival) -> Arrival:
-    arrival.view = None
+    arrival.view = arrival.fixtures = None
     return arrival
 
 
@@ -181,9 +181,7 @@ def _round_and_round(laps: list[Arrival]) -> Iterator[Arrival]:
     for turn in count():
         for arrival in laps:
             again = copy(arrival)
-            again.frame = Frame(
-                None, arrival.frame.stamp_ns + round(turn * _RENDERED_LAPS * LAP_SECONDS) * SECOND
-            )
+            again.frame = Frame(None, arrival.frame.stamp_ns + turn * _RENDERED_LAPS * _LAP_SECONDS * SECOND)
             again.index, again.travel = arrival.index + turn * len(laps), arrival.travel + turn * steps
             again.timed = Stopwatch()
             yield again

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbow_loop.config import Config
-from dbow_loop.database.copying import copy_map
+from dbow_loop.database.copying import copy_map, revive
 from dbow_loop.database.keyframe_map import KeyframeMap
 from dbow_loop.database.models import Models
 from dbow_loop.database.recorder import Recorder
@@ -32,7 +32,9 @@ class Merger(NamedTuple):
     notes: list[str]
 
 
-def merge_maps(sources: list[Path], target: Path, config: Config, progress: Progress = iter) -> Merger:
+def merge_maps(
+    sources: list[Path], target: Path, config: Config, reviving: bool, progress: Progress
+) -> Merger:
     """Each map's active keyframes are judged against those of the maps before it."""
     if os.path.lexists(target):
         raise InputError(f"{target} exists, and a merged map is always a new file")
@@ -52,6 +54,8 @@ def merge_maps(sources: list[Path], target: Path, config: Config, progress: Prog
             for source in stores:
                 sessions.append(copy_map(source, store))
                 starts.append(store.next_number("keyframes"))
+            if reviving:
+                revive(store)
             merger = Merger(sessions, {}, reindex(store, models))
             keyframes = KeyframeMap(config, models, recorder, indexed=())
             for before, start, end in zip(starts, starts[1:], starts[2:], strict=False):

@@ -112,6 +112,15 @@ def test_maps_that_grew_from_one_file_share_its_sessions(maps, tmp_path, capsys)
     assert loops >= contents(tmp_path / "left.db")[1] | moved
 
 
+def test_retired_keyframes_stay_retired_unless_revived(tmp_path, capsys):
+    run(tmp_path / "a.db", frames(0, 12), max_keyframes=4)
+    for name, flags, active in (("kept.db", [], 4), ("revived.db", ["--revive"], 12)):
+        command(capsys, "merge", tmp_path / "a.db", "--out", tmp_path / name, *flags)
+        with detector(tmp_path / name) as opened:
+            assert len(opened) == len(opened.place_vectors()[0]) == active and not opened.notes
+    assert run(tmp_path / "revived.db", frames(5, 6))[0].loops[0].match.index == 5
+
+
 def test_mistakes_get_one_line_and_change_nothing(maps, tmp_path, capsys):
     first, second, _ = maps
     (tmp_path / "text").write_text("no map")
@@ -122,7 +131,6 @@ def test_mistakes_get_one_line_and_change_nothing(maps, tmp_path, capsys):
         (["export", tmp_path / "text", "--out", tmp_path / "out"], "not a dbow_loop map"),
         (["export", first, "--out", tmp_path / "text"], "needs a folder"),
         (["merge", first, second, "--out", second], "exists"),
-        (["merge", first, "--out", tmp_path / "new.db"], "at least two"),
         (["merge", first, tmp_path / "text", "--out", tmp_path / "new.db"], "not a dbow_loop map"),
         (["merge", first, second, "--out", tmp_path / "no/new.db"], "no folder"),
     ):

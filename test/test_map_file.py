@@ -135,7 +135,8 @@ def test_a_map_has_one_writer_and_can_be_inspected_meanwhile(path):
             first.process(frames(0, 1)[0])
             assert store.count("keyframes") == 20
         # If the refusals had cost the writer its locks, another process would now delete its log.
-        script = "import sqlite3, sys\nc = sqlite3.connect(sys.argv[1])\nc.execute('PRAGMA user_version')\nc.close()"
+        script = "import sqlite3, sys; c = sqlite3.connect(sys.argv[1]); "
+        script += "c.execute('SELECT * FROM loops').fetchall(); c.close()"
         subprocess.run([sys.executable, "-c", script, path], check=True)
         assert Path(f"{path}-wal").exists()
         assert len(contents(path)[0]) == 21

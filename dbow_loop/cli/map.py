@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from dbow_loop.cli import options
-from dbow_loop.errors import InputError
 
 
 def register(subparsers: Any) -> None:
@@ -24,6 +23,7 @@ def register(subparsers: Any) -> None:
     )
     merge_parser.add_argument("files", type=Path, nargs="+", metavar="MAP")
     merge_parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the new map")
+    merge_parser.add_argument("--revive", action="store_true", help="make retired keyframes active again")
     options.add_parameter_options(merge_parser)
     merge_parser.set_defaults(handler=merge)
 
@@ -76,10 +76,10 @@ def merge(arguments: argparse.Namespace) -> None:
     from dbow_loop.merging import merge_maps
     from dbow_loop.parameter_file import load_config
 
-    if len(arguments.files) < 2:
-        raise InputError("merging needs at least two maps")
     config = load_config(arguments.params, arguments.overrides, arguments.node)
-    merger = merge_maps(arguments.files, arguments.out, config, partial(tqdm, unit="keyframe", disable=None))
+    merger = merge_maps(
+        arguments.files, arguments.out, config, arguments.revive, partial(tqdm, unit="keyframe", disable=None)
+    )
     for note in merger.notes:
         print(f"dbow-loop: warning: {note}", file=sys.stderr)
     for file, sessions in zip(arguments.files, merger.sessions, strict=True):

@@ -31,6 +31,16 @@ def copy_map(source: Store, target: Store) -> dict[int, int]:
     return sessions
 
 
+def revive(store: Store) -> None:
+    """Make every keyframe active, each standing for its own step again. Reindexing must follow."""
+    span = "min(1, coalesce(travel - lag(travel) OVER (PARTITION BY session, camera ORDER BY id), 1))"
+    best_loops = "SELECT query_id AS id, match_id, max(score) AS score FROM loops GROUP BY query_id"
+    standings = (
+        f"SELECT id, {span}, match_id, coalesce(score, 0) FROM keyframes LEFT JOIN ({best_loops}) USING (id)"
+    )
+    store.commit([(f"INSERT OR REPLACE INTO active {standings}", ())])
+
+
 def _rows(
     source: Store, target: Store, sessions: dict[int, int], cameras: dict[str, int]
 ) -> Iterator[Statement]:

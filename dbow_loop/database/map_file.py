@@ -116,7 +116,7 @@ class MapFile:
         return lock
 
     def _in_use(self) -> MapError:
-        return MapError(f"{self.name} is in use: a map has one writer, or any number that only localise")
+        return MapError(f"{self.name} is in use: a map has one writer, or else any number of readers")
 
     def _check_writable(self, path: Path) -> None:
         # The mode counts even for root, whom the system would let write.

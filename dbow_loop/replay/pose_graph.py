@@ -28,7 +28,7 @@ def odometry_edges(sensors: Mapping[KeyframeInfo, Sensors]) -> Iterator[Edge]:
     """Between each rig's keyframes, in order of time, where odometry and mounting are known."""
     chains = defaultdict(list)
     for info, own in sensors.items():
-        if (pose := _camera_pose(own)) is not None:
+        if (pose := own.camera_pose) is not None:
             chains[info.session, own.rig].append((info.stamp_ns, info.id, pose, own))
     for chain in chains.values():
         for (_, start, start_pose, first), (_, end, end_pose, second) in pairwise(sorted(chain)):
@@ -74,7 +74,7 @@ def _first_guess(
             steps[end].append((start, rigid.inverse(measured.transform), is_loop))
     poses: dict[int, np.ndarray] = {}
     for info, own in sensors.items():
-        origin = _camera_pose(own)
+        origin = own.camera_pose
         waiting = deque([(info.id, np.eye(4) if origin is None else origin)])
         while waiting:
             key, pose = waiting.popleft()
@@ -83,12 +83,6 @@ def _first_guess(
                 for other, step, is_loop in steps[key]:
                     (waiting.append if is_loop else waiting.appendleft)((other, pose @ step))
     return poses
-
-
-def _camera_pose(sensors: Sensors) -> np.ndarray | None:
-    return (
-        None if sensors.odometry is None or sensors.mounting is None else sensors.odometry @ sensors.mounting
-    )
 
 
 def _line(*fields: object) -> str:
