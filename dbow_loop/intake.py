@@ -28,7 +28,8 @@ from dbow_loop.timeline import Timeline
 
 _WORKERS = 2
 _AHEAD = 6  # frames in flight in each of the two threaded steps
-In, Out = TypeVar("In"), TypeVar("Out")
+In = TypeVar("In")
+Out = TypeVar("Out")
 
 
 @dataclass(eq=False)

@@ -106,7 +106,7 @@ def _ransac(points: np.ndarray, view: Sightings) -> np.ndarray:
     if not found or len(inliers) < _MIN_SPOTS / 2:
         raise NoPoseError(_DISAGREE)
     # RANSAC's own last fit is EPnP, which can go astray on a plane.
-    rows = inliers.ravel()
+    rows = inliers.ravel().astype(np.intp)
     _, turn, shift = cv2.solvePnP(points[rows], view.rays[rows], np.eye(3), None, flags=cv2.SOLVEPNP_SQPNP)
     return rigid.inverse(rigid.from_motion(np.append(shift, turn)))
 
