@@ -203,13 +203,18 @@ class Probe:
     def call(self, kind, service, **request):
         client = self.node.create_client(kind, f"dbow_loop/{service}")
         self.wait(client.service_is_ready)
-        for _ in range(PATIENCE // 5):  # a service drops its answer if it has not discovered the client yet
-            future = client.call_async(kind.Request(**request))
-            self._executor.spin_until_future_complete(future, timeout_sec=5)
-            if future.done():
-                self.node.destroy_client(client)
-                return future.result()
-        pytest.fail(f"{service} does not answer\n{self.log}")
+        future, asked = None, 0
+
+        def is_answered():
+            nonlocal future, asked
+            # A service drops its answer if it has not discovered the client yet, so ask again.
+            if not future or (not future.done() and time.monotonic() - asked > 10):
+                future, asked = client.call_async(kind.Request(**request)), time.monotonic()
+            return future.done()
+
+        self.wait(is_answered)
+        self.node.destroy_client(client)
+        return future.result()
 
     def interrupt(self):
         """Press Ctrl-C and return the exit code."""

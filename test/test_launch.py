@@ -23,9 +23,14 @@ def test_arguments_reach_the_node_and_win_over_the_file(probe, tmp_path):
     file = tmp_path / "my params.yaml"
     file.write_text("/**/dbow_loop:\n  ros__parameters: {min_score: 2, image_transport: raw}\n")
     launch(
-        probe, "loop_closure.launch.py", "image:=eye", "image_transport:=compressed", f"params_file:={file}"
+        probe,
+        "loop_closure.launch.py",
+        *("image:=eye", "image_transport:=compressed", f"params_file:={file}", "cameras:=front rear"),
+        *(f"odom:={probe.namespace}/wheels", f"map:={tmp_path / 'map: #1'}", "mounting:=0 0 0 0 0 0 1"),
     )
-    probe.wait(lambda: probe.node.count_subscribers("eye/compressed"))
+    probe.wait(lambda: probe.node.count_subscribers("rear/eye/compressed"))
+    assert probe.node.count_subscribers("wheels") == 2
+    assert (tmp_path / "map: #1").exists()
     assert probe.call(GetParameters, "get_parameters", names=["min_score"]).values[0].double_value == 2
     assert probe.interrupt() == 0
     assert "process has finished cleanly" in probe.log

@@ -25,7 +25,7 @@ from dbow_loop.ros.transforms import Transforms
 
 # Messages that DDS holds during a pause of the executor. It would drop uncounted what does not fit.
 _IMAGE_HISTORY, _POSE_HISTORY = 30, 1000
-_TRIGGER_TYPES = {kind.__name__: kind for kind in (Header, PoseStamped, Odometry)}
+_TRIGGER_TYPES = (Header, PoseStamped, Odometry)
 
 
 @dataclass(frozen=True)
@@ -71,10 +71,7 @@ class Camera:
     def follow_publishers(self) -> None:
         """Wait for the companions that have a publisher, and for no others."""
         trigger = Companion.TRIGGER
-        if trigger not in self._companions:  # a subscription needs the type, which only a publisher tells
-            for name in published_types(self._node, self.topics.names[trigger.value]) & _TRIGGER_TYPES.keys():
-                self._subscribe(trigger, _TRIGGER_TYPES[name], _POSE_HISTORY)
-                break
+        self._follow_trigger()
         for source in (self._images, self._features, *self._companions.values()):
             source.follow_publishers()
         for companion in Companion:
@@ -117,6 +114,16 @@ class Camera:
     def _subscribe(self, companion: Companion, kind: type, history: int) -> None:
         callback = partial(self._on_companion, companion)
         self._companions[companion] = self._input(companion.value, kind, callback, history)
+
+    def _follow_trigger(self) -> None:
+        """A subscription needs the trigger's type, which only a publisher tells."""
+        names = published_types(self._node, self.topics.names[Companion.TRIGGER.value])
+        kinds = [kind for kind in _TRIGGER_TYPES if kind.__name__ in names]
+        current = self._companions.get(Companion.TRIGGER)
+        if kinds and (current is None or current.kind not in kinds):
+            if current is not None:
+                current.close()
+            self._subscribe(Companion.TRIGGER, kinds[0], _POSE_HISTORY)
 
     def _is_published(self, companion: Companion) -> bool:
         return companion in self._companions and self._companions[companion].is_published

@@ -31,13 +31,15 @@ class Input:
         self, node: Node, kind: type, topic: str, callback: Callable[[Any], None], depth: int
     ) -> None:
         self.topic = topic
-        self._node, self._kind, self._callback, self._depth = node, kind, callback, depth
+        self._node, self.kind, self._callback, self._depth = node, kind, callback, depth
         self.is_published = False  # as of the last call of `follow_publishers`
         self._best_effort: Subscription | None = None
         self._lead: dict[tuple[str, int, int], int] = {}  # reliable minus best-effort copies, by header
         # This also replaces rclpy's warning that no messages will be received.
         events = SubscriptionEventCallbacks(incompatible_qos=lambda _: self._add_best_effort())
-        node.create_subscription(kind, topic, partial(self._receive, +1), depth, event_callbacks=events)
+        self._reliable = node.create_subscription(
+            kind, topic, partial(self._receive, +1), depth, event_callbacks=events
+        )
 
     @property
     def is_lossy(self) -> bool:
@@ -46,7 +48,7 @@ class Input:
     def follow_publishers(self) -> None:
         """Add or remove the best-effort subscription as the publishers require. Call it now and then."""
         everyone = self._node.get_publishers_info_by_topic(self.topic)
-        publishers = [p for p in everyone if _type_name(p) == self._kind.__name__]
+        publishers = [p for p in everyone if _type_name(p) == self.kind.__name__]
         self.is_published = bool(publishers)
         if any(p.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT for p in publishers):
             self._add_best_effort()
@@ -55,11 +57,15 @@ class Input:
             self._best_effort = None
             self._lead.clear()
 
+    def close(self) -> None:
+        for subscription in filter(None, (self._reliable, self._best_effort)):
+            self._node.destroy_subscription(subscription)
+
     def _add_best_effort(self) -> None:
         if self._best_effort is None:
             qos = QoSProfile(depth=self._depth, reliability=ReliabilityPolicy.BEST_EFFORT)
             self._best_effort = self._node.create_subscription(
-                self._kind, self.topic, partial(self._receive, -1), qos
+                self.kind, self.topic, partial(self._receive, -1), qos
             )
 
     def _receive(self, side: int, message: Any) -> None:

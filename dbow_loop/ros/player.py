@@ -11,6 +11,7 @@ from typing import Any
 
 import rclpy
 from rcl_interfaces.srv import GetParameters
+from rclpy.client import Client
 from rclpy.exceptions import NameValidationException
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.expand_topic_name import expand_topic_name
@@ -127,7 +128,7 @@ class Player:
         return channel
 
     def _advertise(self, kinds: dict[str, type]) -> None:
-        new = {
+        new: dict[str, Publisher] = {
             topic: self._node.create_publisher(kind, topic, 1)
             for topic, kind in kinds.items()
             if topic not in self._publishers
@@ -143,7 +144,7 @@ class Player:
 
     def _call(self, kind: Any, service: str, **request: object) -> Any:
         # The answer also shows that the node has discovered all our endpoints that predate the client.
-        client = self._node.create_client(kind, f"{self._target}/{service}")
+        client: Client = self._node.create_client(kind, f"{self._target}/{service}")
         calls: list[rclpy.Future] = []
         asked = 0.0
 
