@@ -1,5 +1,6 @@
 """One camera's state within a session: what is fixed to it, how far it has come, and its tracks."""
 
+from collections import deque
 from dataclasses import replace
 
 import numpy as np
@@ -9,17 +10,18 @@ from dbow_loop.database.keyframe import Keyframe
 from dbow_loop.features.background import Background
 from dbow_loop.features.orb import SCALE
 from dbow_loop.timeline import SECOND
+from dbow_loop.verification.agreement import agreement, probes
 from dbow_loop.verification.consistency import Track
-from dbow_loop.verification.evidence import match_keyframes
 from dbow_loop.verification.geometry import grid_cells, locally_consistent
+from dbow_loop.verification.matching import match_keyframes
 from dbow_loop.vocabulary.vocabulary import Vocabulary
 
-_CUT = 0.5
 _GRID = 24
 _STILL = 0.003  # of an image of area 1: under two pixels of 640×480
 _MEMORY = 8  # steps
 _FIXED = 0.3  # share of those steps in which a cell had a feature that stayed put
 _MIN_OVERLAP = 12  # matches
+_MIN_AGREEMENT = 1.6  # over that with an older view
 _STEPS_TO_AGE = 8  # however long the camera stands, it must go this far before a keyframe is old
 
 
@@ -32,6 +34,7 @@ class Sequence:
         self._stillness = np.zeros((_GRID, _GRID))
         self._steps = 1
         self._anchor: Keyframe | None = None  # the keyframe of the last whole step, with all its features
+        self._trail: deque[np.ndarray] = deque(maxlen=_STEPS_TO_AGE)  # the patches of the last whole steps
         self._last: Keyframe | None = None
 
     def advance(self, seen: Keyframe, config: Config) -> Keyframe:
@@ -39,26 +42,34 @@ class Sequence:
         anchor, last = self._anchor, self._last
         cells = tuple(grid_cells(seen.features.pixels, seen.info.size, _GRID))
         stepped = anchor is None or int(seen.travel) > int(anchor.travel)
+        patches = None if seen.patches is None else self._background.remove(seen.patches)
         clock = 0
         if anchor is not None and last is not None:
-            elapsed = seen.info.stamp_ns - last.info.stamp_ns
+            elapsed = max(0, seen.info.stamp_ns - last.info.stamp_ns)  # the last may have been mis-stamped
             self.moved = min(1.0, seen.travel - last.travel)
-            if stepped and not self._overlaps(seen, anchor, cells, config):
+            if stepped and not (self._overlaps(seen, anchor, cells, config) or self._agrees(patches)):
                 clock = last.clock + elapsed
-                self.tracks = [replace(t, run=t.run * _CUT, features=t.features * _CUT) for t in self.tracks]
+                self.tracks = [track.after_cut() for track in self.tracks]
             else:
                 longest = round(config.min_age * SECOND / _STEPS_TO_AGE)
                 clock = min(last.clock + elapsed, anchor.clock + longest)
                 clock = max(clock, last.clock)
         moving = self._stillness[cells] < _FIXED
-        patches = None if seen.patches is None else self._background.remove(seen.patches)
         if stepped:
             self._anchor = replace(seen, clock=clock)
-            if seen.patches is not None:
+            if seen.patches is not None and patches is not None:
+                self._trail.append(patches)
                 self._background.learn(seen.patches)
         bow = seen.bow if moving.all() else self._vocabulary.from_words(seen.bow.feature_words[moving])
-        self._last = Keyframe(seen.info, seen.travel, clock, seen.features[moving], bow, patches)
+        self._last = replace(seen, clock=clock, features=seen.features[moving], bow=bow, patches=patches)
         return self._last
+
+    def _agrees(self, patches: np.ndarray | None) -> bool:
+        """Whether the view looks clearly more like the last step's than like an older one."""
+        if patches is None or not self._trail:
+            return False
+        last, older = (agreement(probes(patches), self._trail[end]).whole for end in (-1, 0))
+        return last > _MIN_AGREEMENT * older
 
     def _overlaps(
         self, seen: Keyframe, anchor: Keyframe, cells: tuple[np.ndarray, ...], config: Config

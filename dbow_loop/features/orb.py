@@ -15,6 +15,7 @@ LEVELS = 8
 SCALE = 1.2
 _RADIUS = 15  # of ORB's patch
 _BORDER = _RADIUS + 1
+_CLEARANCE = np.ones((13, 13), np.uint8)
 _FEATURES_PER_CELL = 4
 
 
@@ -54,9 +55,9 @@ def _spread_corners(level: np.ndarray, wanted: int, mask: np.ndarray | None) -> 
     margin = _BORDER - 3  # FAST leaves three pixels itself
     inner = level[margin:-margin, margin:-margin]
     if mask is not None:
-        mask = cv2.resize(mask, level.shape[::-1], interpolation=cv2.INTER_NEAREST)[
-            margin:-margin, margin:-margin
-        ]
+        # Beside a masked thing, most of a descriptor would still describe it.
+        mask = cv2.erode(cv2.resize(mask, level.shape[::-1], interpolation=cv2.INTER_NEAREST), _CLEARANCE)
+        mask = mask[margin:-margin, margin:-margin]
     found = cv2.FastFeatureDetector.create(_fast_threshold(inner, mask)).detect(inner, mask)
     if not found or not wanted:
         return np.empty((0, 2), np.int32)

@@ -1,28 +1,51 @@
-"""Evidence accumulated along the sequence: a track follows an old route while the camera retraces it."""
+"""Evidence accumulated along the sequence: a track follows an old route while the camera retraces it.
 
-from dataclasses import dataclass
+Everything is in units of the score, and everything fades or grows per step of travel, so a camera that
+lingers before a look-alike gains nothing by it.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from dbow_loop.database.route import Stop
 from dbow_loop.verification.evidence import Contrast
 
-_FEATURE_MEMORY = 0.8
-_APPEARANCE_MEMORY = 0.95
-_DRIFT = 0.25
-_CAP = 0.9
-_RUN = 4.0
-_NOW = 0.45
+_JUMP = 5.0  # steps that a track may leap along its route
+_TRACKS = 3
+
+# Strong evidence is features, or a contrast that look-alikes hardly reach. It counts at once, and fades fast.
+_STRIKING = 1.4  # contrast
+_STRIKING_WEIGHT = 0.6
+_PASSED_ON = 0.6  # share that a step hands to the next
+_CONFIRMED_MEMORY, _UNCONFIRMED_MEMORY = 0.85, 0.6  # with inliers in this keyframe, and without
+_MAX_STRONG = 1.2
+
+# Weak evidence is a contrast that is merely above chance. It takes a run of steps, and fades slowly.
+_CHANCE = 0.35  # the contrast that the best of a few wrong keyframes reaches
+_PLAIN = 0.9  # more than this counts no more, so a loop takes at least eight steps
+_RUN_WEIGHT = 0.25
+_HOLDING = 0.45  # a contrast that keeps a run from fading
+_RUN_MEMORY = 0.95
 _MAX_RUN = 1.5
-_MAX_FEATURES = 1.2
-_NEG = -1.0
-_STRONG = 1.4
-_SW = 0.6
-_KEEP = 0.6
-_FREE = 0.3
-_FALL = 2
-_HOLD = 0.6
-_FM2 = 0.6
-_RIVAL = 0.6
-_RV = 0.6
+
+# What a keyframe needs, of either kind, for each unit that it inherits.
+_VOUCHING_CONTRAST, _VOUCHING_FEATURES = 0.45, 0.125
+_RIVAL = 0.6  # strong evidence for another place, which casts doubt on a track
+_DOUBT = 0.4  # share of its past that a doubted track may use
+_RECOVERY = 0.2  # trust regained in each step that holds
+
+
+class Sighting(NamedTuple):
+    """What the query alone says about one old keyframe."""
+
+    stop: Stop
+    features: float
+    verified: bool  # by enough inliers, wherever they lie
+    contrast: Contrast
+
+    @property
+    def strong(self) -> float:
+        return self.features + max(0.0, self.contrast.spread - _STRIKING) * _STRIKING_WEIGHT
 
 
 @dataclass(frozen=True)
@@ -30,50 +53,67 @@ class Track:
     """The belief that the camera is at `stop`."""
 
     stop: Stop
-    score: float
-    features: float  # evidence from matched features that later keyframes inherit
-    run: float  # the same from appearance
     covered: tuple[float, float]  # the stretch of the old route that has given evidence
-    heading: int  # 1 along the old route, -1 against it
+    heading: int = 1  # along the old route, or -1 against it
+    score: float = 0.0
+    strong: float = 0.0  # what the next keyframe inherits
+    run: float = 0.0
+    trust: float = 1.0
 
-    @property
-    def alive(self) -> bool:
-        return self.features + self.run > 0.02
+    def after_cut(self) -> "Track":
+        """The view has jumped: at a sharp corner the track is still right, otherwise it will die out."""
+        return replace(self, trust=_DOUBT)
 
 
-def own_evidence(features: float, contrast: Contrast) -> float:
-    return features + max(0, contrast.spread - _STRONG) * _SW
+def extend_tracks(tracks: list[Track], sightings: list[Sighting], moved: float) -> list[Track]:
+    """One track for each sighting, best score first. An old track goes to the best sighting near it only."""
+    inherited: dict[Stop, Track] = {}
+    for track in tracks:
+        if near := [each for each in sightings if abs(each.stop.steps_from(track.stop)) <= _JUMP]:
+            inherited.setdefault(max(near, key=lambda each: each.features + max(each.contrast)).stop, track)
+    rival = max((sighting.strong for sighting in sightings), default=0.0)
+    extended = [_extend(inherited.get(sighting.stop), sighting, moved, rival) for sighting in sightings]
+    return sorted(extended, key=lambda track: -track.score)
 
 
-def extend(
-    track: Track | None,
-    stop: Stop,
-    moved: float,
-    features: float,
-    contrast: Contrast,
-    verified: bool,
-    rival: float,
-) -> Track:
-    """Join this keyframe's evidence for `stop` to the track that leads there, `moved` steps on."""
+def worth_following(tracks: list[Track]) -> list[Track]:
+    alive = [track for track in tracks if track.strong + track.run > 0.02]
+    return sorted(alive, key=lambda track: -track.strong - track.run)[:_TRACKS]
+
+
+def _extend(track: Track | None, sighting: Sighting, moved: float, rival: float) -> Track:
+    travel = sighting.stop.travel
     if track is None:
-        track, moved = Track(stop, 0, 0, 0, (stop.travel - 0.5, stop.travel + 0.5), 1), 1.0
-        new_ground = 1.0
+        track, moved, new_ground = Track(sighting.stop, (travel - 0.5, travel + 0.5)), 1.0, 1.0
     else:
-        new_ground = max(0, track.covered[0] - stop.travel, stop.travel - track.covered[1])
-    own = own_evidence(features, contrast)
-    now = max(contrast)
-    gain = (min(contrast.spread, _CAP) - _DRIFT) / _RUN
-    if gain < 0:
-        gain = 0 if features else min(0, max(_NEG, now - _DRIFT)) / _RUN * _FALL
-    memory = 1 if now > _HOLD else _APPEARANCE_MEMORY
-    run = track.run * memory**moved + gain * (min(moved, new_ground + _FREE * moved) if gain > 0 else moved)
-    run = min(max(run, 0), _MAX_RUN)
-    inherited = track.features * (_FEATURE_MEMORY if verified else _FM2) ** moved
-    if rival > max(_RIVAL, 2 * own):
-        inherited, run = inherited * _RV, run * _RV
-    vouched = max(0, now) / _NOW
-    score = own + min(inherited + run, vouched + (inherited if verified else 0))
-    kept = min(inherited + own * moved * _KEEP, _MAX_FEATURES)
-    covered = min(track.covered[0], stop.travel), max(track.covered[1], stop.travel)
-    heading = track.heading if not new_ground else 1 if stop.travel >= track.stop.travel else -1
-    return Track(stop, score, kept, run, covered, heading)
+        new_ground = max(0.0, track.covered[0] - travel, travel - track.covered[1])
+    strong = track.strong * (_CONFIRMED_MEMORY if sighting.verified else _UNCONFIRMED_MEMORY) ** moved
+    run = _longer_run(track.run, sighting, moved, new_ground)
+    trust = min(1.0, track.trust + sighting.strong)
+    outshone = rival > max(_RIVAL, 2 * sighting.strong)
+    past = (strong + run) * (_DOUBT if outshone else trust)
+    # The past never closes a loop alone, or every revisit would end in a false one.
+    vouched = max(0.0, *sighting.contrast) / _VOUCHING_CONTRAST + min(
+        strong, sighting.features / _VOUCHING_FEATURES
+    )
+    return Track(
+        sighting.stop,
+        covered=(min(track.covered[0], travel), max(track.covered[1], travel)),
+        heading=(1 if travel >= track.stop.travel else -1) if new_ground else track.heading,
+        score=sighting.strong + min(past, vouched),
+        strong=min(strong + sighting.strong * moved * _PASSED_ON, _MAX_STRONG),
+        run=run,
+        trust=min(1.0, trust + _RECOVERY * moved * (vouched >= 1)),
+    )
+
+
+def _longer_run(run: float, sighting: Sighting, moved: float, new_ground: float) -> float:
+    """Only spread agreement builds a run, and mostly on new ground. Any agreement keeps one going."""
+    spread, best = sighting.contrast.spread, max(sighting.contrast)
+    if best < _HOLDING:
+        run *= _RUN_MEMORY**moved
+    if spread > _CHANCE:
+        run += (min(spread, _PLAIN) - _CHANCE) * _RUN_WEIGHT * min(moved, new_ground)
+    elif best < _CHANCE and not sighting.features:
+        run -= min(_CHANCE - best, 1.0) * moved
+    return min(max(run, 0.0), _MAX_RUN)

@@ -15,7 +15,7 @@ _NEAR, _FAR = 0.025, 0.25  # nearer features are one corner found on several lev
 _SLACK, _DISTORTION = 0.005, 0.3
 _MIN_NEIGHBOURS = 2
 _EPIPOLAR_PIXELS, _PIXELS = 2.5, 554
-_PLANE_PIXELS = 4.0
+PLANE_PIXELS = 4.0
 _GRID = 32
 
 
@@ -30,28 +30,33 @@ def locally_consistent(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> n
 
 def epipolar_inliers(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> np.ndarray:
     """The pairs, of at least eight, that fit one fundamental matrix."""
-    fitting = _fitting(cv2.findFundamentalMat, query, other, pairs, _EPIPOLAR_PIXELS, default=False)
-    if not fitting.any():
-        # With no parallax at all there is no epipolar geometry, but there is a homography.
-        fitting = _fitting(cv2.findHomography, query, other, pairs, _EPIPOLAR_PIXELS, default=False)
-    return pairs[fitting]
+    ends = _ends(query, other, pairs)
+    # With no parallax at all there is no epipolar geometry, but there is a homography.
+    for fit in (cv2.findFundamentalMat, cv2.findHomography):
+        model, fitting = _fit(fit, ends, _EPIPOLAR_PIXELS)
+        if model is not None:
+            return pairs[fitting.ravel() != 0]
+    return pairs[:0]
 
 
-def on_one_plane(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> np.ndarray:
-    """Which pairs the scene's main plane explains."""
-    return _fitting(cv2.findHomography, query, other, pairs, _PLANE_PIXELS, default=True)
+def parallax(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> np.ndarray:
+    """How far each pair is from the scene's main plane, in pixels of 640×480."""
+    ends = _ends(query, other, pairs)
+    plane, _ = _fit(cv2.findHomography, ends, PLANE_PIXELS)
+    if plane is None:
+        return np.zeros(len(pairs))
+    return np.hypot(*(cv2.perspectiveTransform(ends[0][None], plane)[0] - ends[1]).T)
 
 
-def _fitting(
-    fit: Callable[..., Any], query: Keyframe, other: Keyframe, pairs: np.ndarray, pixels: float, default: bool
-) -> np.ndarray:
-    """Which pairs fit the best model; all `default` if there is none."""
-    points = query.points[pairs[:, 0]] * _PIXELS, other.points[pairs[:, 1]] * _PIXELS
+def _ends(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return query.points[pairs[:, 0]] * _PIXELS, other.points[pairs[:, 1]] * _PIXELS
+
+
+def _fit(fit: Callable[..., Any], ends: tuple[np.ndarray, np.ndarray], pixels: float) -> tuple[Any, Any]:
     try:
-        model, fitting = fit(*points, cv2.USAC_FAST, pixels, confidence=0.99, maxIters=100)
+        return fit(*ends, cv2.USAC_FAST, pixels, confidence=0.99, maxIters=100)
     except cv2.error:  # USAC asserts when every sample was degenerate
-        model = None
-    return np.full(len(pairs), default) if model is None else fitting.ravel() != 0
+        return None, None
 
 
 def spots(keyframe: Keyframe, rows: np.ndarray) -> np.ndarray:

@@ -10,16 +10,12 @@ from dbow_loop.database.keyframe_map import KeyframeMap
 from dbow_loop.database.route import Stop
 from dbow_loop.result import Evidence, Loop, Reason, Stage
 from dbow_loop.verification.candidates import ISLAND, Ranking, island_leaders
-from dbow_loop.verification.consistency import Track, extend, own_evidence
+from dbow_loop.verification.consistency import Sighting, Track, extend_tracks, worth_following
 from dbow_loop.verification.evidence import Comparer, Contrast
 
-_TRACKS = 3
-_CLIMB = 3
-_JUMP = 5
-_SHADOW = 8
-_MERIT = 1
-_PROMISING = 2
-DEBUG = None
+_CLIMB = 3  # keyframes that a track may gain or lose in one move
+_PROMISING = 2  # new places whose agreement is worth the price of decoys
+_SHADOW = 8.0  # steps around a loop in which a weaker one only sees the same place from afar
 
 
 class Verdict(NamedTuple):
@@ -37,82 +33,45 @@ class Judge:
         self._compare = Comparer(query, keyframes, config)
 
     def decide(self, by_words: Ranking, by_appearance: Ranking, tracks: list[Track], moved: float) -> Verdict:
-        config, compare = self._config, self._compare
-        passing = [row for row in by_words if row[1] >= config.min_similarity]
-        leaders = (island_leaders(ranking, self._keyframes) for ranking in (passing, by_appearance))
-        proposed = list(dict.fromkeys(stop for pair in zip_longest(*leaders) for stop in pair if stop))
-        places: list[list[Stop]] = []
-        for track in tracks:
-            if stop := self._follow(track, moved):
-                _group(places, stop)
-        followed = len(places)
-        for stop in proposed:
-            if len(places) < followed + config.candidates or _place_of(places, stop):
-                _group(places, stop)
-        best = [max(place, key=self._merit) for place in places]
-        fresh = sorted(best[followed:], key=self._likeness, reverse=True)
-        worth_decoys = best[:followed] + fresh[:_PROMISING]
-        weights = {stop: compare.features(stop).weight for stop in best}
-        contrasts = {
-            stop: compare.contrast(stop) if stop in worth_decoys or weights[stop] else Contrast()
-            for stop in best
-        }
-        inherited: dict[Stop, Track] = {}
-        for track in tracks:  # strongest first
-            near = [stop for stop in best if abs(stop.steps_from(track.stop)) <= _JUMP]
-            if near:
-                inherited.setdefault(max(near, key=self._merit), track)
-        rival = max((own_evidence(weights[stop], contrasts[stop]) for stop in best), default=0.0)
-        extended = [
-            extend(
-                inherited.get(stop),
-                stop,
-                moved,
-                weights[stop],
-                contrasts[stop],
-                len(compare.features(stop).inliers) > 0,
-                rival,
-            )
-            for stop in best
-        ]
-        if DEBUG is not None:
-            for t in extended:
-                f = compare.features(t.stop)
-                DEBUG.append(
-                    (
-                        self._query.info.id,
-                        t.stop.info.id,
-                        moved,
-                        f.inlier_count,
-                        f.spread,
-                        f.relief,
-                        compare.agreement(t.stop).spread,
-                        *contrasts[t.stop],
-                        t.features,
-                        t.run,
-                        t.score,
-                    )
-                )
+        config = self._config
+        followed = [stop for track in tracks if (stop := self._follow(track, moved))]
+        similar = [row for row in by_words if row[1] >= config.min_similarity]
+        proposals = [island_leaders(ranking, self._keyframes) for ranking in (similar, by_appearance)]
+        extended = extend_tracks(tracks, self._sightings(followed, proposals), moved)
         judged: list[Track] = []
-        for track in sorted(extended, key=lambda track: -track.score):
+        for track in extended:
             if all(abs(track.stop.steps_from(better.stop)) > _SHADOW for better in judged):
                 judged.append(track)
-        candidates = tuple(self._loop(track) for track in judged)
+        candidates = tuple(map(self._loop, judged))
         loops = tuple(
             loop
             for loop in candidates
-            if loop.score >= config.min_score
-            and (loop.evidence is Evidence.FEATURES or not config.geometric_only)
+            if loop.score >= config.min_score and (loop.inliers or not config.geometric_only)
         )
         reason = None if loops else self._reason(judged, by_words)
-        alive = sorted(
-            (track for track in extended if track.alive), key=lambda track: -track.run - track.features
-        )
-        return Verdict(loops, candidates, reason, alive[:_TRACKS])
+        return Verdict(loops, candidates, reason, worth_following(extended))
+
+    def _sightings(self, followed: list[Stop], proposals: list[list[Stop]]) -> list[Sighting]:
+        """Verify the tracks' places and a few new ones, which the channels take turns to propose."""
+        places: list[list[Stop]] = []
+        for stop in followed:
+            _group(places, stop)
+        tracked = len(places)
+        for stop in dict.fromkeys(stop for pair in zip_longest(*proposals) for stop in pair if stop):
+            if len(places) < tracked + self._config.candidates or _place_of(places, stop):
+                _group(places, stop)
+        best = [max(place, key=self._merit) for place in places]
+        promising = best[:tracked] + sorted(best[tracked:], key=self._likeness, reverse=True)[:_PROMISING]
+        sightings = []
+        for stop in best:
+            features = self._compare.features(stop)
+            contrast = self._compare.contrast(stop) if stop in promising or features.weight else Contrast()
+            sightings.append(Sighting(stop, features.weight, len(features.inliers) > 0, contrast))
+        return sightings
 
     def _merit(self, stop: Stop) -> tuple[float, int]:
         features = self._compare.features(stop)
-        return features.weight + math.log(self._likeness(stop) + 8) / _MERIT, features.matches
+        return features.weight + math.log(self._likeness(stop) + 8), features.matches
 
     def _likeness(self, stop: Stop) -> float:
         return sum(self._compare.agreement(stop))

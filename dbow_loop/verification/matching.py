@@ -4,6 +4,8 @@ import numpy as np
 from numba import njit
 
 from dbow_loop.bits import popcount
+from dbow_loop.config import Config
+from dbow_loop.database.keyframe import Keyframe
 from dbow_loop.features.keypoints import Features
 from dbow_loop.vocabulary.bow_vector import DirectIndex
 
@@ -23,8 +25,12 @@ def match_features(
 ) -> np.ndarray:
     """Rows of (query feature, other feature): close, unambiguous, one-to-one and turned alike."""
     pairs = _nearest(lanes(query), *query_index, lanes(other), *other_index, limit, ratio)
-    turns = (other.angles[pairs[:, 1]] - query.angles[pairs[:, 0]]) % 360
-    return pairs[_near_commonest_turn(turns)]
+    return pairs[_near_commonest_turn((other.angles[pairs[:, 1]] - query.angles[pairs[:, 0]]) % 360)]
+
+
+def match_keyframes(query: Keyframe, other: Keyframe, config: Config) -> np.ndarray:
+    sides = query.features, query.bow.direct_index, other.features, other.bow.direct_index
+    return match_features(*sides, config.max_hamming, config.match_ratio)
 
 
 def lanes(features: Features) -> np.ndarray:
