@@ -18,6 +18,7 @@ SUBCOMMANDS = [
     "eval",
     "tune",
     "play",
+    "vocab",
     "map",
     "labels",
 ]
