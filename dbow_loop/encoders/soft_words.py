@@ -18,6 +18,8 @@ from dbow_loop.encoders.contract import (
 )
 from dbow_loop.errors import InputError
 
+WORDS = 500
+SOFTNESS = 0.2
 _ITERATIONS = 20  # of k-means; soft assignment hides what more would gain
 
 
@@ -41,7 +43,7 @@ class SoftWordsEncoder:
 
     @classmethod
     def fit(
-        cls, sets: Sequence[np.ndarray], words: int = 500, softness: float = 0.4, seed: int = 0
+        cls, sets: Sequence[np.ndarray], words: int = WORDS, softness: float = SOFTNESS, seed: int = 0
     ) -> "SoftWordsEncoder":
         """Cluster the corpus. Sigma is `softness` times the usual distance between neighbouring words."""
         from sklearn.cluster import KMeans

@@ -1,8 +1,8 @@
 """Two classifiers as plain arrays. Classes are numbered from 0, and a score above 0 speaks for its class."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
@@ -10,6 +10,11 @@ from dbow_loop.array_file import Layout
 from dbow_loop.encoders.contract import check_counts, checked_arrays, checked_set, squared_distances
 from dbow_loop.errors import InputError
 
+Name = TypeVar("Name")
+
+K = 7
+COST = 10.0
+SHARPNESS = 2.0
 MAX_EXAMPLES = 10_000  # the SVM's kernel matrix then takes 800 MB
 
 
@@ -32,7 +37,7 @@ class Neighbours:
         return classifier
 
     @classmethod
-    def fit(cls, vectors: np.ndarray, classes: np.ndarray, k: int = 7) -> "Neighbours":
+    def fit(cls, vectors: np.ndarray, classes: np.ndarray, k: int = K) -> "Neighbours":
         check_counts(k=k)
         examples = _checked_examples(vectors, classes).copy()
         return cls(examples, np.array(classes, np.int32), np.array(min(k, len(examples)), np.int32))
@@ -76,7 +81,7 @@ class SupportVectors:
 
     @classmethod
     def fit(
-        cls, vectors: np.ndarray, classes: np.ndarray, cost: float = 10.0, sharpness: float = 1.0
+        cls, vectors: np.ndarray, classes: np.ndarray, cost: float = COST, sharpness: float = SHARPNESS
     ) -> "SupportVectors":
         """`cost` is the usual C. Gamma is `sharpness` over the examples' mean squared distance."""
         from sklearn.svm import SVC
@@ -104,7 +109,7 @@ class SupportVectors:
         return kernel @ self.coefficients + self.intercepts
 
 
-def ranked(scores: np.ndarray, names: list, top: int) -> list[tuple]:
+def ranked(scores: np.ndarray, names: Sequence[Name], top: int) -> list[tuple[Name, float]]:
     """One vector's `top` best (name, score), best first."""
     check_counts(top=top)
     return [(names[number], float(scores[number])) for number in np.argsort(-scores, kind="stable")[:top]]
