@@ -86,6 +86,8 @@ class TruthSource:
                 self._pairs = path, partial(listed_truth, path, list(table))
                 return
             width = first.shape[1]
+            if width == 1:
+                raise InputError(f"{path} has one column; a list of pairs has two")
             # KITTI's rows, too, are zeros and ones for as long as the camera stands.
             binary = np.isin(first, (1, *matrices.GRADES)).all() and (
                 width != 12 or len(self._recording) == 12

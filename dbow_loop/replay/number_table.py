@@ -1,5 +1,6 @@
 """Tables of numbers, as programs, editors and spreadsheets save them."""
 
+import csv
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,8 +10,7 @@ from dbow_loop.errors import InputError
 from dbow_loop.replay.stamps import MAX_TABLE_BYTES
 
 _COMMENT = re.compile(r"(^|\s)(#(?!N/A|[A-Z/0]+[!?])|%|//).*")  # but not a spreadsheet's #REF!
-_STARTS_WITH_NUMBER = re.compile(r"""[\s"',;|]*([-+−]?[.,]?\d[-+\d.eE]*|nan)([\s"',;|]|$)""", re.IGNORECASE)
-_EMPTY = " \t,;|\"'"
+_EDGES = " \t,;|"
 _UNIT = re.compile(r"\s*[\[(]([^\])]*)[\])]")
 
 
@@ -26,32 +26,55 @@ class NumberTable:
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise InputError(f"{path} is over the limit of {MAX_TABLE_BYTES >> 20} MiB")
         self.path = path
-        self._heading: list[str] = []
+        self.header: list[str] = []  # once a row is read: lower-case names, with any unit as name[unit]
 
     def __iter__(self) -> Iterator[NumberRow]:
-        """Yield rows of equal length, skipping comments, empty rows and the text above the first."""
-        self._heading = []
-        width = 0
+        """Yield rows of equal length, without comments, empty rows, headings and columns of text."""
+        above: list[tuple[int, str]] = []
+        first: NumberRow | None = None
         for number, line in enumerate(self._lines(), 1):
-            content = _COMMENT.sub("", line) if any(mark in line for mark in "#%/") else line
-            if not width and not (_STARTS_WITH_NUMBER.match(content) and _mostly_numbers(_cells(content))):
-                self._heading.append(line)
-            elif content.strip(_EMPTY):
-                cells = _cells(content)
-                self._check(number, cells, width := width or len(cells))
-                yield NumberRow(number, cells)
-        if not width:
+            cells = _cells(line)
+            if first is None and 2 * sum(not _is_text(cell) for cell in cells) > len(cells):
+                first = NumberRow(number, cells)
+                texts = [index for index, cell in enumerate(cells) if _is_text(cell)]
+                self._read_heading(above, len(cells), texts)
+            if first is None:
+                above.append((number, line))
+            elif cells:
+                yield self._numbers(NumberRow(number, cells), first, texts)
+        if first is None:
             raise InputError(f"{self.path} has no row of numbers")
 
-    def header(self, width: int) -> list[str]:
-        """The lower-case names of the columns, with any unit as `name[unit]`; empty if no line names all."""
-        for line in reversed(self._heading):
-            names = _cells(
-                _UNIT.sub(lambda unit: f"[{''.join(unit[1].split())}]", line.lstrip("#%/ ").lower())
+    def _read_heading(self, lines: list[tuple[int, str]], width: int, texts: list[int]) -> None:
+        for number, line in lines:
+            cells = _cells(line)
+            if len(cells) == width and any(map(_is_number, cells)):  # a faulty row, not a title
+                self._check(NumberRow(number, cells))
+            bare = _UNIT.sub(lambda unit: f"[{''.join(unit[1].split())}]", re.sub(r"[#%]|^\s*//", "", line))
+            if len(names := _cells(bare.lower())) == width:
+                self.header = [name for index, name in enumerate(names) if index not in texts]
+
+    def _numbers(self, row: NumberRow, first: NumberRow, texts: list[int]) -> NumberRow:
+        lacking = range(len(row.cells), len(first.cells))
+        if len(row.cells) > len(first.cells) or any(index not in texts for index in lacking):
+            raise InputError(
+                f"{self.path}, line {row.line}: {len(row.cells)} values, "
+                f"but line {first.line} has {len(first.cells)}"
             )
-            if len(names) == width:
-                return names
-        return []
+        for index in texts:
+            if index not in lacking and _is_number(row.cells[index]):
+                self._check(NumberRow(first.line, [first.cells[index]]))
+        if texts:
+            row = NumberRow(row.line, [cell for index, cell in enumerate(row.cells) if index not in texts])
+        self._check(row)
+        return row
+
+    def _check(self, row: NumberRow) -> None:
+        try:
+            list(map(float, row.cells))
+        except ValueError:
+            wrong = next(cell for cell in row.cells if not _is_number(cell))
+            raise InputError(f"{self.path}, line {row.line}: {wrong[:40]!r} is not a number") from None
 
     def _lines(self) -> Iterator[str]:
         try:
@@ -60,40 +83,31 @@ class NumberTable:
         except UnicodeDecodeError:
             raise InputError(f"{self.path} is not UTF-8 text; save it as UTF-8") from None
 
-    def _check(self, line: int, cells: list[str], width: int) -> None:
-        try:
-            list(map(float, cells))
-        except ValueError:
-            wrong = next(cell for cell in cells if not _is_number(cell))
-            raise InputError(f"{self.path}, line {line}: {wrong[:40]!r} is not a number") from None
-        if len(cells) != width:
-            raise InputError(
-                f"{self.path}, line {line}: {len(cells)} numbers, where earlier rows have {width}"
-            )
-
 
 def _cells(line: str) -> list[str]:
-    line = line.replace("−", "-").strip(" \t,;|")
-    for separator in ";|\t":
-        if separator in line and not re.search(r",\s|\s,", line):
-            cells = line.split(separator) if separator != "\t" else re.split(r"\t+", line)
-            break
+    if any(mark in line for mark in "#%/"):
+        line = _COMMENT.sub("", line)
+    line = line.replace("−", "-").strip(_EDGES)
+    if not any(mark in line for mark in ",;|\"'"):
+        return line.split()
+    # Between semicolons, tabs or spaces, a comma that stands between digits is a decimal one.
+    if ";" in line or "|" in line:
+        cells = re.split("[;|]", line)
+    elif '"' in line and "," in line and "\t" not in line:
+        cells = next(csv.reader([line], skipinitialspace=True))
+    elif "," in line and not re.search(r"\d\"?\s+\"?[-+]?\d|\w\t\w", line):
+        cells = line.split(",")
     else:
-        if re.search(r"""["']\s*,|,\s*["']""", line):
-            cells = ["".join(groups) for groups in re.findall(r""""([^"]*)"|([^",\s][^",]*)""", line)]
-        elif "," in line and not re.search(r"\d\s+[-+]?\d", line):
-            cells = line.split(",")
-        else:
-            cells = line.split()
-    if any(mark in line for mark in ",;|\t\"'"):
-        cells = [cell.strip().strip("\"'").strip() for cell in cells]
-        if "." not in line:  # so a comma within a cell is a decimal one, and groups no thousands
-            cells = [cell.replace(",", ".") for cell in cells]
-        if all(map(_is_number, parts := " ".join(cells).split())) and "" not in cells and "\t" in line:
-            return parts  # tabs and spaces, mixed
+        cells = line.split()
+    cells = [cell.strip().strip("\"'").strip() for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
-    return cells
+    return cells if "." in line else [cell.replace(",", ".") for cell in cells]
+
+
+def _is_text(cell: str) -> bool:
+    """Tell a word or a name from a number, even a badly written one."""
+    return not (_is_number(cell) or re.fullmatch(r"[\W\d]*\d[\W\d]*([eE][-+]?\d+)?", cell))
 
 
 def _is_number(cell: str) -> bool:
@@ -102,8 +116,3 @@ def _is_number(cell: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-def _mostly_numbers(cells: list[str]) -> bool:
-    """Tell a first row, even one with a faulty cell, from a title such as "2024 test drive"."""
-    return 2 * sum(any(map(str.isdigit, cell)) or _is_number(cell) for cell in cells) >= len(cells)

@@ -81,8 +81,8 @@ def read_trajectory(path: Path) -> Trajectory:
     lines = np.array([row.line for row in rows])
     values = np.array([row.cells for row in rows], float)
     width = values.shape[1]
-    header = table.header(width)
-    columns = _named_columns(header)
+    header = table.header
+    columns = _named_columns(path, header)
     if columns is None and width in _MATRIX_WIDTHS:
         poses, time = _from_matrices(path, lines, values[:, width % 2 :][:, :12]), 0
         if width % 2 == 0:
@@ -109,11 +109,13 @@ def poses_from(rows: np.ndarray) -> np.ndarray:
     return poses
 
 
-def _named_columns(header: list[str]) -> list[int] | None:
+def _named_columns(path: Path, header: list[str]) -> list[int] | None:
     names = [name.partition("[")[0] for name in header]
     found = [[index for index, name in enumerate(names) if re.fullmatch(pattern, name)] for pattern in _NAMES]
     if not all(found[1:]):
         return None
+    if not found[0] and min(map(min, found[1:])) != 1:
+        raise InputError(f"{path} names no column of stamps; call it timestamp")
     # `rostopic echo -p` gives the recorder's time first, and then the header's.
     time = next((index for index in found[0] if "stamp" in names[index]), (found[0] or [0])[0])
     return [time, *(indices[0] for indices in found[1:])]
