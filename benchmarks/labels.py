@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import bytes_held, milliseconds
 from dbow_loop.errors import DbowLoopError
+from dbow_loop.features.patches import checked_thumbnail
 from dbow_loop.labels.estimators import KnnClassifier, SvmClassifier
-from dbow_loop.labels.patches import checked_thumbnail
 from dbow_loop.labels.training import image_pipeline, label_model
 from dbow_loop.replay.labelled_folder import read_labelled
 

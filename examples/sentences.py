@@ -6,6 +6,7 @@ Compares it with the mean of the word vectors, under the same classifier.
 import argparse
 import re
 import sys
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
@@ -27,7 +28,9 @@ def lines(path: Path) -> Iterator[tuple[int, str]]:
     """The lines that are not empty, with their numbers."""
     try:
         with path.open(encoding="utf-8-sig") as file:
-            yield from ((number, line.strip(" \t\n")) for number, line in enumerate(file, 1) if line.strip())
+            for number, line in enumerate(file, 1):
+                if line.strip():
+                    yield number, unicodedata.normalize("NFC", line.strip(" \t\n"))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
@@ -59,7 +62,7 @@ def read_word_vectors(path: Path, wanted: Collection[str]) -> dict[str, np.ndarr
         word = " ".join(fields[:-width]).lower()
         try:
             vector = np.array(fields[-width:], float)
-            extra = len(fields) > width + 1 and re.fullmatch(r"-?\d+\.\d+(e.*)?", fields[-width - 1])
+            extra = len(fields) > width + 1 and re.fullmatch(r"-?\d[\d.e+-]*", fields[-width - 1])
             if not word or extra or not np.isfinite(vector).all():
                 raise ValueError
         except ValueError:

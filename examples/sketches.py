@@ -18,10 +18,10 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import Pipeline
 
 from dbow_loop.errors import DbowLoopError, InputError
+from dbow_loop.features.patches import checked_thumbnail
 from dbow_loop.images import read_image
 from dbow_loop.labels.estimators import KnnClassifier
 from dbow_loop.labels.overview import embedding, representatives
-from dbow_loop.labels.patches import checked_thumbnail
 from dbow_loop.labels.training import image_pipeline, label_model
 from dbow_loop.replay.labelled_folder import read_labelled
 
@@ -61,7 +61,7 @@ def half_finished(sketch: np.ndarray) -> np.ndarray:
 def cross_validate(
     sketches: np.ndarray, labels: np.ndarray, encoder: str, seed: int
 ) -> tuple[Pipeline, np.ndarray, np.ndarray]:
-    """Print the accuracies. Return the last fold's pipeline, its vectors of all sketches and its test rows."""
+    """Print the accuracies. Return the last fold's pipeline, vectors of all sketches, and test rows."""
     accuracies = defaultdict(list)
     for train, test in StratifiedKFold(FOLDS, shuffle=True, random_state=seed).split(labels, labels):
         pipeline = image_pipeline(encoder)

@@ -35,7 +35,7 @@ def register(subparsers: Any) -> None:
 
 
 def train(arguments: argparse.Namespace) -> None:
-    from dbow_loop.labels.patches import checked_thumbnail
+    from dbow_loop.features.patches import checked_thumbnail
     from dbow_loop.labels.training import image_pipeline, label_model
     from dbow_loop.replay.folder import IMAGE_SUFFIXES
     from dbow_loop.replay.labelled_folder import read_labelled

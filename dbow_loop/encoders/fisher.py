@@ -77,8 +77,8 @@ class FisherEncoder:
         parts: Sequence[str] = ("means", "deviations"),
         regions: np.ndarray | None = None,
         dimensions: int | None = None,
+        whiten: bool = False,
         seed: int = 0,
-        whiten: bool = True,
     ) -> "FisherEncoder":
         """Fit one mixture to the whole corpus. `components` defaults to all, `dimensions` to no PCA."""
         from sklearn.decomposition import FastICA

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from dbow_loop.array_file import read_arrays, write_arrays
 from dbow_loop.encoders.fisher import FisherEncoder
 from dbow_loop.errors import InputError
 from dbow_loop.features.dense import GRID, LENGTH, dense_gradients, grid_regions
+from dbow_loop.features.patches import Patches
 
 DEFAULT_PATH = Path(__file__).parents[1] / "vocab" / "place.npz"
 COMPONENTS = 32
@@ -34,7 +34,14 @@ class PlaceModel:
         regions = grid_regions(rows=3, columns=2)
         return cls(
             FisherEncoder.fit(
-                _Patches(thumbnails), _GAUSSIANS, COMPONENTS, ["means"], regions, DIMENSIONS, seed
+                Patches(thumbnails),
+                _GAUSSIANS,
+                COMPONENTS,
+                ["means"],
+                regions,
+                DIMENSIONS,
+                whiten=True,
+                seed=seed,
             )
         )
 
@@ -69,16 +76,3 @@ class PlaceModel:
         """The whole view as int8, whose dot products are exact on any machine."""
         vector = self.encoder.encode_components(patches)
         return np.rint(vector * (127 / max(np.abs(vector).max(), 1e-12))).astype(np.int8)
-
-
-class _Patches(Sequence[np.ndarray]):
-    """Computed on demand: they take three times a thumbnail's memory."""
-
-    def __init__(self, thumbnails: Sequence[np.ndarray]) -> None:
-        self._thumbnails = thumbnails
-
-    def __len__(self) -> int:
-        return len(self._thumbnails)
-
-    def __getitem__(self, index: Any) -> Any:
-        return dense_gradients(self._thumbnails[index])

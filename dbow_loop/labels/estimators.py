@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from dbow_loop.encoders.fisher import FisherEncoder
 from dbow_loop.encoders.soft_words import SOFTNESS, WORDS, SoftWordsEncoder
+from dbow_loop.features.patches import Patches, checked_thumbnail
 from dbow_loop.labels.classifiers import COST, SHARPNESS, K, Neighbours, SupportVectors, ranked
-from dbow_loop.labels.patches import Patches, checked_thumbnail
 
 
 class DenseGradients(TransformerMixin, BaseEstimator):
