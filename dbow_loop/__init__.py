@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from dbow_loop.user_folders import provide_user_folders
+
 if TYPE_CHECKING:
     from dbow_loop.config import Config
     from dbow_loop.database.keyframe_database import KeyframeDatabase
@@ -13,6 +15,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["Config", "DbowLoopError", "Frame", "KeyframeDatabase", "LoopDetector", "Vocabulary"]
+
+provide_user_folders()  # before any kernel is imported
 
 # Imported on first use, so that `dbow-loop --help` does not wait for numba and OpenCV.
 _MODULES = {
