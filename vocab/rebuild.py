@@ -34,7 +34,8 @@ PHOTOGRAPHS = {
     ),
     "plasma-workspace-wallpapers": (
         "usr/share/wallpapers/{}/contents/images/2560x1600.jpg",
-        "Autumn BytheWater ColdRipple ColorfulCups EveningGlow FallenLeaf Grey Kite OneStandsOut Path summer_1am",
+        "Autumn BytheWater ColdRipple ColorfulCups EveningGlow FallenLeaf Grey Kite OneStandsOut Path "
+        "summer_1am",
     ),
     "opencv-doc": (
         "usr/share/doc/opencv-doc/examples/*/{}.*g",

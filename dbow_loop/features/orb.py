@@ -5,6 +5,8 @@ Here OpenCV's FAST proposes corners on each level, the cells of a grid take turn
 OpenCV's ORB describes the chosen ones.
 """
 
+from operator import attrgetter
+
 import cv2
 import numpy as np
 from numba import njit
@@ -17,6 +19,17 @@ _RADIUS = 15  # of ORB's patch
 _BORDER = _RADIUS + 1
 _CLEARANCE = np.ones((13, 13), np.uint8)
 _FEATURES_PER_CELL = 4
+_NO_FEATURES = (
+    np.empty((0, 2), np.float32),
+    np.empty(0, np.float32),
+    np.empty(0, np.uint8),
+    np.empty((0, 32), np.uint8),
+)
+# The weights of the intensity centroid, over a disc. A spare column makes a row whole vectors.
+_DOWN, _ACROSS = np.mgrid[-_RADIUS : _RADIUS + 1, -_RADIUS : _RADIUS + 2]
+_MOMENTS = (
+    ([_ACROSS, _DOWN] * (_ACROSS**2 + _DOWN**2 <= _RADIUS * (_RADIUS + 1))).reshape(2, -1).astype(np.int16)
+)
 
 
 def extract_orb(grey: np.ndarray, count: int, mask: np.ndarray | None, size: tuple[int, int]) -> Features:
@@ -26,14 +39,7 @@ def extract_orb(grey: np.ndarray, count: int, mask: np.ndarray | None, size: tup
         pyramid.append(cv2.resize(pyramid[-1], None, fx=1 / SCALE, fy=1 / SCALE))
     orb = cv2.ORB.create(nlevels=1, edgeThreshold=0)
     shares = SCALE ** -np.arange(len(pyramid))
-    parts = [
-        (
-            np.empty((0, 2), np.float32),
-            np.empty(0, np.float32),
-            np.empty(0, np.uint8),
-            np.empty((0, 32), np.uint8),
-        )
-    ]
+    parts: list[tuple[np.ndarray, ...]] = [_NO_FEATURES]
     # Coarse levels first: what they cannot use goes to the finer ones, which have corners to spare.
     for octave, level in reversed(list(enumerate(pyramid))):
         wanted = round(count * shares[octave] / shares[: octave + 1].sum())
@@ -42,9 +48,9 @@ def extract_orb(grey: np.ndarray, count: int, mask: np.ndarray | None, size: tup
             continue
         count -= len(corners)
         angles = _orientations(level, corners)
-        keypoints = [
-            cv2.KeyPoint(x, y, 31, a) for (x, y), a in zip(corners.tolist(), angles.tolist(), strict=True)
-        ]
+        keypoints = cv2.KeyPoint.convert(corners.astype(np.float32))  # ten times quicker than one by one
+        for keypoint, angle in zip(keypoints, angles.tolist(), strict=True):
+            keypoint.angle = angle
         pixels = (corners + 0.5) * (SCALE**octave * np.divide(size, grey.shape[::-1])) - 0.5
         octaves = np.full(len(corners), octave, np.uint8)
         parts.append((pixels.astype(np.float32), angles, octaves, orb.compute(level, keypoints)[1]))
@@ -62,11 +68,11 @@ def _spread_corners(level: np.ndarray, wanted: int, mask: np.ndarray | None) -> 
     if not found or not wanted:
         return np.empty((0, 2), np.int32)
     corners = np.asarray(cv2.KeyPoint.convert(found), np.int32)
-    strengths = np.array([corner.response for corner in found], np.float32)
+    strengths = np.fromiter(map(attrgetter("response"), found), np.float32, len(found))
+    strongest_first = np.argsort(~strengths.astype(np.uint8), kind="stable")
     cell = int(np.sqrt(inner.size * _FEATURES_PER_CELL / wanted)) + 1
-    order = np.argsort(-strengths, kind="stable")
-    cells = (corners[order] // cell) @ np.array([1, inner.shape[1] // cell + 1])
-    return corners[order[np.argsort(_turns(cells), kind="stable")[:wanted]]] + margin
+    chosen = np.argsort(_turns(corners, strongest_first, cell, inner.shape), kind="stable")[:wanted]
+    return corners[strongest_first[chosen]] + margin
 
 
 def _fast_threshold(level: np.ndarray, mask: np.ndarray | None) -> int:
@@ -76,33 +82,31 @@ def _fast_threshold(level: np.ndarray, mask: np.ndarray | None) -> int:
 
 
 @njit(cache=True, nogil=True)
-def _turns(cells: np.ndarray) -> np.ndarray:
-    """How many earlier corners lie in each corner's cell."""
-    taken = np.zeros(cells.max() + 1, np.int16)
-    turns = np.empty(len(cells), np.int16)
-    for i, cell in enumerate(cells):
-        turns[i] = taken[cell]
-        taken[cell] = min(taken[cell] + 1, 30000)
+def _turns(corners: np.ndarray, order: np.ndarray, cell: int, shape: tuple[int, int]) -> np.ndarray:
+    """For the corners in that order, how many earlier ones lie in the same cell."""
+    taken = np.zeros((shape[0] // cell + 1, shape[1] // cell + 1), np.uint8)
+    turns = np.empty(len(order), np.uint8)
+    for i, corner in enumerate(order):
+        row, column = corners[corner, 1] // cell, corners[corner, 0] // cell
+        turns[i] = taken[row, column]
+        taken[row, column] = min(turns[i] + 1, 255)
     return turns
 
 
 @njit(cache=True, nogil=True)
 def _orientations(level: np.ndarray, corners: np.ndarray) -> np.ndarray:
     """ORB's intensity-centroid angle, which OpenCV computes only for corners that it chose itself."""
-    side = 2 * _RADIUS + 2  # one spare column, of weight 0, makes a row whole vectors
-    across, down = np.zeros((side, side), np.int16), np.zeros((side, side), np.int16)
-    for y in range(-_RADIUS, _RADIUS + 1):
-        for x in range(-_RADIUS, _RADIUS + 1):
-            if x * x + y * y <= _RADIUS * (_RADIUS + 1):
-                across[y + _RADIUS, x + _RADIUS], down[y + _RADIUS, x + _RADIUS] = x, y
+    patch = np.empty(_MOMENTS.shape[1], np.uint8)
     angles = np.empty(len(corners), np.float32)
     for i in range(len(corners)):
-        left, top = np.uint64(corners[i, 0] - _RADIUS), np.uint64(corners[i, 1] - _RADIUS)
-        moment_x = moment_y = np.int32(0)
-        for y in range(side - 1):
-            for x in range(side):
-                value = np.int32(level[top + np.uint64(y), left + np.uint64(x)])
-                moment_x = np.int32(moment_x + value * across[y, x])
-                moment_y = np.int32(moment_y + value * down[y, x])
-        angles[i] = np.degrees(np.arctan2(moment_y, moment_x)) % 360
+        for y in range(2 * _RADIUS + 1):
+            source = level[corners[i, 1] - _RADIUS + y, corners[i, 0] - _RADIUS :]
+            target = patch[y * (2 * _RADIUS + 2) :]
+            for x in range(2 * _RADIUS + 2):
+                target[x] = source[x]
+        across = down = np.int32(0)
+        for j in range(len(patch)):
+            across = np.int32(across + np.int32(patch[j]) * np.int32(_MOMENTS[0, j]))
+            down = np.int32(down + np.int32(patch[j]) * np.int32(_MOMENTS[1, j]))
+        angles[i] = np.degrees(np.arctan2(down, across)) % 360
     return angles
