@@ -3,11 +3,12 @@
 import argparse
 import sys
 from collections.abc import Callable, Iterator
+from importlib import import_module
 from pathlib import Path
 
 import cv2
 
-from benchmarks import library
+from benchmarks import big_map, library, maps, poses
 from benchmarks.measuring import Figure
 from benchmarks.workload import Workload
 from dbow_loop.errors import DbowLoopError
@@ -18,6 +19,19 @@ ROWS: dict[str, Callable[[Workload], Iterator[Figure]]] = {
     "database": library.database,
     "training": library.training,
     "opening": library.opening,
+    "poses": poses.real,
+    "covariance": poses.covariance,
+    "directions": poses.directions,
+    "split": maps.split,
+    "limit": maps.limit,
+    "throughput": maps.throughput,
+    "large": big_map.large,
+    "patrol": big_map.patrol,
+    # Imported on demand, because the other rows need no ROS.
+    "start": lambda _: import_module("benchmarks.node").start(),
+    "load": lambda _: import_module("benchmarks.node").load(),
+    "topics": lambda _: import_module("benchmarks.node").topics(),
+    "services": lambda _: import_module("benchmarks.node").services(),
 }
 
 
@@ -29,15 +43,16 @@ def main() -> None:
         "--cache",
         type=Path,
         default=Path.home() / ".cache" / "dbow_loop" / "benchmarks",
-        help="keeps the descriptors and the trained tree; empty it to renew them (default: %(default)s)",
+        help="keeps descriptors, the trained tree and maps; empty it to renew them (default: %(default)s)",
     )
+    parser.add_argument("--scale", type=float, default=1.0, help="share of `large` and `patrol` to run")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(ROWS):
         parser.error(f"there is no row {min(unknown)}; choose from {', '.join(ROWS)}")
 
     cv2.setNumThreads(1)
     try:
-        workload = Workload(arguments.sequences, arguments.cache)
+        workload = Workload(arguments.sequences, arguments.cache, arguments.scale)
         print(f"| {'Row':<10} | {'What':<64} | {'Measured':>12} |\n|{'-' * 12}|{'-' * 66}|{'-' * 13}:|")
         for name in arguments.rows or ROWS:
             for what, value, unit in ROWS[name](workload):

@@ -1,7 +1,10 @@
 """Maps at full scale: opening and querying a large one, and a long patrol under a limit."""
 
+import hashlib
 import os
+import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
@@ -10,168 +13,180 @@ from dataclasses import replace
 from itertools import count, islice
 from multiprocessing import get_context
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from benchmarks.measuring import Figure
+from benchmarks.workload import FEATURES, Workload
 from dbow_loop.config import Config
-from dbow_loop.database.keyframe import Keyframe
 from dbow_loop.database.map_file import Statement
 from dbow_loop.database.models import Models, extractor_of
 from dbow_loop.database.recorder import Recorder
 from dbow_loop.database.redundancy import Standing
 from dbow_loop.database.store import Pictures, Store, keyframe_rows, session_row
 from dbow_loop.detector import LoopDetector
-from dbow_loop.features.keypoints import Features
 from dbow_loop.frame import Frame
 from dbow_loop.intake import Arrival
 from dbow_loop.replay import open_input
-from dbow_loop.replay.rendered import LAP_SECONDS, walk
+from dbow_loop.replay.rendered import LAP_SECONDS, Scene, pose_at
+from dbow_loop.result import Result
 from dbow_loop.stopwatch import Stopwatch
 from dbow_loop.timeline import SECOND
 
-_FEATURES = 1000
-_QUERIES = 200  # of each sequence
+_KEYFRAMES, _FRAMES = 100_000, 1_000_000
+_FLIPPED = 0.03  # of each descriptor's bits, at every visit
 _RATE = 30
 _LAP_SECONDS = 150  # a patrol is slower than the rendered walk
 _RENDERED_LAPS = 2
+_FRAMES_PER_PICTURE = 5  # rendering costs far more than all the rest
 _PATROL_LIMIT = 200
+_PATROL_PARTS = 5
 
 
-def large(sequences: Path, scratch: Path, keyframes: int) -> Iterator[Figure]:
-    """The map is kept in `scratch`, and each measurement has a process of its own."""
-    path, folders = scratch / f"large_{keyframes}.db", sorted(p for p in sequences.iterdir() if p.is_dir())
+class _Latency:
+    """Concludes arrivals, and keeps the milliseconds that each keyframe took."""
+
+    def __init__(self) -> None:
+        self.times: list[np.ndarray] = []
+        self.steps: dict[str, float] = defaultdict(float)
+        self._closing = 0
+
+    def conclude(self, detector: LoopDetector, arrival: Arrival) -> Result:
+        arrival.timed = Stopwatch()
+        start = _clocks()
+        result = detector.conclude(arrival)
+        if result.keyframe:
+            self.times.append(1000 * (_clocks() - start))
+            self._closing += bool(result.loops)
+            for step, seconds in result.seconds.items():
+                self.steps[step] += 1000 * seconds
+        return result
+
+    def figures(self, what: str) -> Iterator[Figure]:
+        keyframes = len(self.times)
+        yield Figure(f"{what}: of {keyframes} keyframes, closed a loop", 100 * self._closing / keyframes, "%")
+        for share in (50, 99):
+            wall, cpu = np.percentile(self.times, share, axis=0)
+            yield Figure(f"{what}: {share}th percentile", wall, "ms")
+            yield Figure(f"{what}: {share}th percentile, CPU", cpu, "ms")
+
+
+def large(workload: Workload) -> Iterator[Figure]:
+    """The sequences' even frames fill the map, over and over, and their odd frames query it.
+
+    So nearly every query closes loops into several sessions, with poses. The map stays in the cache.
+    """
+    keyframes, folders = round(workload.scale * _KEYFRAMES), list(workload.sequences.values())
+    recipe = repr((Models.load(Config()).fingerprints, extractor_of(Config())))
+    path = workload.cache / f"large_{keyframes}_{hashlib.sha256(recipe.encode()).hexdigest()[:8]}.db"
     if not path.exists():
-        _build(folders, scratch / "building.db", keyframes)
-        (scratch / "building.db").rename(path)
-    yield Figure(f"{keyframes} keyframes of {_FEATURES} features: file", path.stat().st_size / 1e6, "MB")
+        for outdated in workload.cache.glob(f"large_{keyframes}_*"):
+            outdated.unlink()
+        with TemporaryDirectory(dir=workload.cache) as scratch:
+            _build(folders, Path(scratch), keyframes).rename(path)
+    yield Figure(f"{keyframes} keyframes of {FEATURES} features: file", path.stat().st_size / 1e6, "MB")
     with path.open("rb") as file:
+        os.fsync(file.fileno())
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     for state, queries in (("cold", []), ("cached", folders)):
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # so that the memory is the map's alone
             yield from pool.submit(_open_and_query, path, state, queries).result()
 
 
-def _build(folders: list[Path], path: Path, keyframes: int) -> None:
-    """Sessions that revisit the real sequences: 3% of each descriptor's bits change at every visit."""
-    real_path, config = path.with_name("real.db"), Config(all_frames=True)
-    for stale in (*path.parent.glob("building.db*"), *path.parent.glob("real.db*")):
-        stale.unlink()
-    with LoopDetector(replace(config, map=str(real_path))) as detector:
+def _build(folders: list[Path], scratch: Path, keyframes: int) -> Path:
+    real, path = scratch / "real.db", scratch / "large.db"
+    with LoopDetector(Config(all_frames=True, map=str(real))) as detector:
         for folder in folders:
-            list(detector.process_all(_images(folder)))
+            list(detector.process_all(islice(open_input(folder), 0, None, 2)))
             detector.reset()
-    models, random = Models.load(config), np.random.default_rng(0)
-    with Store.inspect(real_path) as store:
-        real = [
-            (
-                store.keyframe(stop, models.vocabulary, True),
-                store.blob("places", stop.info.id),
-                store.blob("thumbnails", stop.info.id),
-            )
-            for stop in store.stops()
-        ]
-    real_path.unlink()
-    spare = np.concatenate([keyframe.features.descriptors for keyframe, _, _ in real])
-    flips = np.packbits(random.random((100 * _FEATURES, 256), np.float32) < 0.03, axis=1)
-
-    def rows() -> Iterator[Statement]:
-        for key in range(keyframes):
-            visit, (keyframe, place, jpeg) = key // len(real), real[key % len(real)]
-            own, start = keyframe.features, random.integers(len(flips) - _FEATURES)
-            # A frame with too few features is filled up with those of other frames.
-            filled = own[np.arange(_FEATURES) % len(own)]
-            filled.descriptors[len(own) :] = spare[
-                random.integers(len(spare), size=max(0, _FEATURES - len(own)))
-            ]
-            features: Features = replace(
-                filled, descriptors=filled.descriptors ^ flips[start : start + _FEATURES]
-            )
-            info = replace(keyframe.info, id=key, session=visit * len(folders) + keyframe.info.session)
-            bow = models.vocabulary.transform(features.descriptors)
-            revisit = Keyframe(info, keyframe.travel, keyframe.clock, features, bow, keyframe.patches)
-            yield session_row(info.session, extractor_of(config))
-            yield from keyframe_rows(revisit, np.frombuffer(place, np.int8), Pictures(jpeg), Standing(1.0))
-
-    with closing(Recorder(replace(config, map=str(path)), models)) as recorder:
-        statements = rows()
-        while batch := list(islice(statements, 2000)):
-            recorder.store.commit(batch)
+    models = Models.load(Config())
+    Recorder(Config(map=str(path)), models).close()
+    # The detector's rows in the detector's order, but with no log, which would write each of them twice.
+    with Store.inspect(real) as store, closing(sqlite3.connect(path)) as file:
+        file.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+        for statement in _revisits(store, models, keyframes):
+            file.execute(*statement)
+        file.commit()
+        file.execute("PRAGMA journal_mode = WAL")
+    return path
 
 
-def _images(folder: Path) -> Iterator[Frame]:
-    return (Frame(frame.image, frame.stamp_ns) for frame in open_input(folder))
+def _revisits(store: Store, models: Models, keyframes: int) -> Iterator[Statement]:
+    """The rows of sessions that visit a map's keyframes again and again."""
+    random, vocabulary, sessions = np.random.default_rng(0), models.vocabulary, store.next_number("sessions")
+    seen = [each for stop in store.stops() if len((each := store.keyframe(stop, vocabulary, True)).features)]
+    spare = np.concatenate([keyframe.features.descriptors for keyframe in seen])
+    flips = np.packbits(random.random((100 * FEATURES, 256), np.float32) < _FLIPPED, axis=1)
+    originals = []
+    for keyframe in seen:
+        # A frame with too few features is filled up with the descriptors of other frames.
+        own, key = len(keyframe.features), keyframe.info.id
+        filled = keyframe.features[np.arange(FEATURES) % own]
+        filled.descriptors[own:] = random.choice(spare, max(0, FEATURES - own))
+        place = store.file.row("SELECT data FROM places WHERE id = ?", key)[0]
+        originals.append((keyframe, filled, np.frombuffer(place, np.int8), store.blob("thumbnails", key)))
+    for key in range(keyframes):
+        visit, (keyframe, filled, place, jpeg) = key // len(originals), originals[key % len(originals)]
+        descriptors = filled.descriptors ^ flips[random.integers(len(flips) - FEATURES) :][:FEATURES]
+        info = replace(keyframe.info, id=key, session=visit * sessions + keyframe.info.session)
+        features, bow = replace(filled, descriptors=descriptors), vocabulary.transform(descriptors)
+        revisit = replace(keyframe, info=info, features=features, bow=bow)
+        yield session_row(info.session, extractor_of(Config()))
+        yield from keyframe_rows(revisit, place, Pictures(jpeg), Standing(1.0))
 
 
 def _open_and_query(path: Path, state: str, folders: list[Path]) -> list[Figure]:
     with LoopDetector() as detector:
         detector.warm_up()
-    start = _clocks()
+    start, latency = _clocks(), _Latency()
     with LoopDetector(Config(map=str(path), all_frames=True)) as detector:
         wall, cpu = _clocks() - start
         figures = [
             Figure(f"opening, file {state}", wall, "s"),
             Figure(f"opening, file {state}, CPU", cpu, "s"),
         ]
-        times, loops = [], 0
         for folder in folders:
-            arrivals, stamps = list(detector.describe_all(islice(_images(folder), _QUERIES))), []
-            for arrival in arrivals:
-                start = _clocks()
-                result = detector.conclude(arrival)
-                if result.keyframe:
-                    times.append(1000 * (_clocks() - start))
-                    loops += bool(result.loops)
-                    stamps.append(result.stamp_ns)
-            for stamp in stamps:  # so that the map can serve again
-                detector.erase("", stamp)
+            frames = islice(open_input(folder), 1, None, 2)
+            arrivals = list(map(_without_image, detector.describe_all(frames)))
+            for result in [latency.conclude(detector, arrival) for arrival in arrivals]:
+                detector.erase(result.frame_id, result.stamp_ns)  # so that the map can serve again
             detector.reset()
-    if times:
-        for share in (50, 99):
-            wall, cpu = np.percentile(times, share, axis=0)
-            what = f"after extraction, with the add, {share}th percentile"
-            figures += [Figure(what, wall, "ms"), Figure(f"{what}, CPU", cpu, "ms")]
-        figures.append(
-            Figure(f"of those {len(times)} keyframes, closed a loop", 100 * loops / len(times), "%")
-        )
+    if folders:
+        figures += latency.figures("after extraction, with the add")
+        for step, total in latency.steps.items():
+            figures.append(Figure(f"of which {step}, mean", total / len(latency.times), "ms"))
         figures.append(Figure("peak resident memory", _status("VmHWM"), "MB"))
     return figures
 
 
-def patrol(scratch: Path, frames: int) -> Iterator[Figure]:
-    """Rendered laps are described once, and then judged and stored over and over, as time runs on."""
-    path = scratch / "patrol.db"
-    for stale in scratch.glob("patrol.db*"):
-        stale.unlink()
-    with LoopDetector(Config(map=str(path), max_keyframes=_PATROL_LIMIT)) as detector:
-        detector.warm_up()
-        rendered = walk(_RATE * _LAP_SECONDS / LAP_SECONDS, laps=_RENDERED_LAPS).frames
-        stamped = (Frame(frame.image, index * SECOND // _RATE) for index, frame in enumerate(rendered))
-        laps = list(map(_without_image, detector.describe_all(stamped)))
-        arrivals = _round_and_round(laps)
-        for tenth in range(1, 11):
-            times, loops = [], 0
-            for arrival in islice(arrivals, frames // 10):
-                start = _clocks()
-                result = detector.conclude(arrival)
-                if result.keyframe:
-                    times.append(1000 * (_clocks() - start))
-                    loops += bool(result.loops)
-            if tenth in (1, 2, 4, 6, 8, 10):
-                what = f"to frame {tenth * (frames // 10)}"
-                yield Figure(f"{what}: resident memory", _status("VmRSS"), "MB")
-                yield Figure(
-                    f"{what}: of {len(times)} keyframes, closed a loop", 100 * loops / len(times), "%"
-                )
-                for share in (50, 99):
-                    wall, cpu = np.percentile(times, share, axis=0)
-                    yield Figure(f"{what}: a keyframe, {share}th percentile", wall, "ms")
-                    yield Figure(f"{what}: a keyframe, {share}th percentile, CPU", cpu, "ms")
-    yield Figure("file", path.stat().st_size / 1e6, "MB")
-    path.unlink()
+def patrol(workload: Workload) -> Iterator[Figure]:
+    """Rendered laps are selected from and described once, and then judged and stored as time runs on."""
+    frames = round(workload.scale * _FRAMES / _PATROL_PARTS)
+    with TemporaryDirectory(dir=workload.cache) as scratch:
+        path = Path(scratch) / "patrol.db"
+        with LoopDetector(Config(map=str(path), max_keyframes=_PATROL_LIMIT)) as detector:
+            detector.warm_up()
+            arrivals = _round_and_round(list(map(_without_image, detector.describe_all(_rendered_laps()))))
+            for part in range(1, _PATROL_PARTS + 1):
+                latency = _Latency()
+                for arrival in islice(arrivals, frames):
+                    latency.conclude(detector, arrival)
+                yield Figure(f"to frame {part * frames}: resident memory", _status("VmRSS"), "MB")
+                yield from latency.figures(f"to frame {part * frames}")
+        yield Figure("file", path.stat().st_size / 1e6, "MB")
+
+
+def _rendered_laps() -> Iterator[Frame]:
+    scene = Scene()
+    for index in range(_RENDERED_LAPS * _LAP_SECONDS * _RATE):
+        if index % _FRAMES_PER_PICTURE == 0:
+            image = scene.render(pose_at(index / _RATE * LAP_SECONDS / _LAP_SECONDS))
+        yield Frame(image, index * SECOND // _RATE)
 
 
 def _without_image(arrival: Arrival) -> Arrival:
+    arrival.frame = Frame(None, arrival.frame.stamp_ns, arrival.frame.camera)
     arrival.view = arrival.fixtures = None
     return arrival
 
@@ -183,7 +198,6 @@ def _round_and_round(laps: list[Arrival]) -> Iterator[Arrival]:
             again = copy(arrival)
             again.frame = Frame(None, arrival.frame.stamp_ns + turn * _RENDERED_LAPS * _LAP_SECONDS * SECOND)
             again.index, again.travel = arrival.index + turn * len(laps), arrival.travel + turn * steps
-            again.timed = Stopwatch()
             yield again
 
 

@@ -1,14 +1,14 @@
-"""How good the poses of loops are: `python -m benchmarks.poses [--data DIR] [PART...]`."""
+"""How good the poses of loops are."""
 
-import argparse
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.measuring import Figure
 from benchmarks.rendered_rig import SOURCES, RenderedRig, drifting
+from benchmarks.workload import OVERLAP, Workload
 from dbow_loop import Config, Frame, LoopDetector, rigid
 from dbow_loop.replay import open_input
 from dbow_loop.replay.rendered import LAP_SECONDS, pose_at
@@ -16,101 +16,103 @@ from dbow_loop.replay.trajectory import read_trajectory
 from dbow_loop.result import Loop, PoseKind, Stage
 
 CHI_SQUARE_95 = 12.592  # with six degrees of freedom
-PARTS = ("kitchen", "euroc", "kitti00", "directions", "rendered")
-Judged = list[tuple[Loop, np.ndarray]]  # each with its true pose
+_DRIFT_SEEDS, _HALLS = 5, 3
+
+
+class Judged(NamedTuple):
+    loops: list[tuple[Loop, np.ndarray]]  # each with its true pose
+    rejected: int  # keyframes whose loops the odometry ruled out
+
+
+def real(workload: Workload) -> Iterator[Figure]:
+    """From depth, from stereo, and from the true poses with drift. Errors are over the true loops."""
+    for name in ("kitchen", "euroc"):
+        found = judged(open_input(workload.folder(name)), _true_poses(workload, name))
+        yield from _metric_figures(name, found, workload.true_pairs(name))
+    poses = _true_poses(workload, "kitti00")
+    for seed in range(_DRIFT_SEEDS):
+        pairs = zip(open_input(workload.folder("kitti00")), drifting(poses, seed), strict=True)
+        found = judged((replace(frame, odometry=pose, mounting=np.eye(4)) for frame, pose in pairs), poses)
+        yield from _metric_figures(f"kitti00, seed {seed}", found, workload.true_pairs("kitti00"))
+        yield Figure(f"kitti00, seed {seed}: keyframes that the odometry rejected", found.rejected, "")
+
+
+def covariance(_: Workload) -> Iterator[Figure]:
+    for source in SOURCES:
+        found = _rendered(source)
+        yield from _metric_figures(f"rendered, {source}", found)
+        squares = [
+            (error := rigid.between(loop.pose.transform, truth))
+            @ np.linalg.solve(loop.pose.covariance, error)
+            for loop, truth in found.loops
+            if loop.pose.kind is PoseKind.METRIC
+        ]
+        inside = 100 * np.mean(np.array(squares) <= CHI_SQUARE_95)
+        yield Figure(f"rendered, {source}: errors inside the 95% bound", inside, "%")
+
+
+def directions(workload: Workload) -> Iterator[Figure]:
+    """From the calibration alone."""
+    yield from _direction_figures("rendered", _rendered("calibration"))
+    for name in ("kitchen", "euroc"):
+        frames = (replace(frame, depth=None, right=None) for frame in open_input(workload.folder(name)))
+        yield from _direction_figures(name, judged(frames, _true_poses(workload, name)))
 
 
 def judged(frames: Iterable[Frame], truth: Sequence[np.ndarray] | np.ndarray) -> Judged:
     with LoopDetector(Config(all_frames=True)) as detector:
         results = list(detector.process_all(frames))
-    if rejected := sum(bool(r.reason and r.reason.stage is Stage.ODOMETRY) for r in results):
-        print(f"  the odometry rejected the loops of {rejected} keyframes")
     loops = [loop for result in results for loop in result.loops]
-    return [(loop, rigid.inverse(truth[loop.match.index]) @ truth[loop.query.index]) for loop in loops]
-
-
-def metric_figures(loops: Judged) -> str:
-    metric = [(loop.pose, truth) for loop, truth in loops if loop.pose.kind is PoseKind.METRIC]
-    if not metric:
-        return f"none of {len(loops)} loops is metric"
-    errors = [rigid.between(pose.transform, truth) for pose, truth in metric]
-    squares = [e @ np.linalg.solve(pose.covariance, e) for e, (pose, _) in zip(errors, metric, strict=True)]
-    lengths = np.array([rigid.lengths(error) for error in errors]) * [1, 180 / np.pi]
-    spread = ", ".join(
-        f"{name} {metres:.3f} m {degrees:.2f}°"
-        for name, (metres, degrees) in zip(
-            ("median", "95%", "worst"), np.percentile(lengths, [50, 95, 100], axis=0), strict=True
-        )
-    )
-    inside = np.mean(np.array(squares) <= CHI_SQUARE_95)
-    share = len(metric) / len(loops)
-    return f"{share:.0%} of {len(loops)} loops metric; {spread}; {inside:.1%} in the 95% bound"
-
-
-def direction_figures(loops: Judged) -> str:
-    errors = []
-    for loop, truth in loops:
-        if loop.pose.kind is PoseKind.DIRECTION:
-            cosine = loop.pose.transform[:3, 3] @ truth[:3, 3] / np.linalg.norm(truth[:3, 3])
-            errors.append(
-                [np.arccos(min(cosine, 1)), rigid.lengths(rigid.between(loop.pose.transform, truth))[1]]
-            )
-    if not errors:
-        return f"none of {len(loops)} loops has a direction"
-    (direction, turn), (worst_direction, worst_turn) = np.degrees(np.percentile(errors, [50, 100], axis=0))
-    return (
-        f"{len(errors) / len(loops):.0%} of {len(loops)} loops have a direction; median {direction:.1f}°, "
-        f"worst {worst_direction:.1f}°; rotation median {turn:.2f}°, worst {worst_turn:.2f}°"
+    return Judged(
+        [(loop, rigid.inverse(truth[loop.match.index]) @ truth[loop.query.index]) for loop in loops],
+        sum(bool(result.reason and result.reason.stage is Stage.ODOMETRY) for result in results),
     )
 
 
-def rendered(source: str, seeds: Iterable[int]) -> Judged:
+def _true_poses(workload: Workload, name: str) -> np.ndarray:
+    poses = read_trajectory(workload.folder(name) / "truth" / "poses.txt").poses
+    return np.array([rigid.checked(pose) for pose in poses])
+
+
+def _rendered(source: str) -> Judged:
     """Two laps of each hall, sampled so that the second lap's frames fall between the first's."""
-    loops = []
-    for seed in seeds:
+    halls = []
+    for seed in range(_HALLS):
         rig, times = RenderedRig(seed), np.arange(0.1 * seed, 2 * LAP_SECONDS, 0.47)
         poses = [pose_at(seconds) for seconds in times]
-        loops += judged((rig.frame(source, *at) for at in zip(poses, times, strict=True)), poses)
-    return loops
+        halls.append(judged((rig.frame(source, *at) for at in zip(poses, times, strict=True)), poses))
+    return Judged([loop for hall in halls for loop in hall.loops], sum(hall.rejected for hall in halls))
 
 
-def lines(part: str, data: Path, seeds: range) -> Iterator[str]:
-    def truth(name: str) -> np.ndarray:
-        return np.array(
-            [rigid.checked(pose) for pose in read_trajectory(data / name / "truth/poses.txt").poses]
-        )
-
-    if part == "rendered":
-        for source in SOURCES:
-            yield f"rendered, {source}: {metric_figures(rendered(source, seeds[:3]))}"
-    elif part == "directions":
-        yield f"rendered, calibration alone: {direction_figures(rendered('calibration', seeds[:3]))}"
-        for name in ("kitchen", "euroc"):
-            frames = (replace(frame, depth=None, right=None) for frame in open_input(data / name))
-            yield f"{name}, calibration alone: {direction_figures(judged(frames, truth(name)))}"
-    elif part == "kitti00":
-        poses = truth(part)
-        for seed in seeds:
-            pairs = zip(open_input(data / part), drifting(poses, seed), strict=True)
-            frames = (replace(frame, odometry=odometry, mounting=np.eye(4)) for frame, odometry in pairs)
-            yield f"kitti00, odometry, seed {seed}: {metric_figures(judged(frames, poses))}"
-    else:
-        yield f"{part}: {metric_figures(judged(open_input(data / part), truth(part)))}"
+def _metric_figures(what: str, found: Judged, pairs: np.ndarray | None = None) -> Iterator[Figure]:
+    metric = [(loop, truth) for loop, truth in found.loops if loop.pose.kind is PoseKind.METRIC]
+    yield _share(f"{what}: metric", len(metric), found)
+    errors = [
+        rigid.lengths(rigid.between(loop.pose.transform, truth)) * [1, 180 / np.pi]
+        for loop, truth in metric
+        if pairs is None or pairs[loop.query.index, loop.match.index] >= OVERLAP
+    ]
+    yield from _spread(what, errors, "position", "m")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: all)")
-    default = Path(__file__).resolve().parents[2] / "shared/data/sequences"
-    parser.add_argument("--data", type=Path, default=default, help="the folder of the sequences")
-    parser.add_argument("--first-seed", type=int, default=0)
-    arguments = parser.parse_args()
-    for part in arguments.parts or PARTS:
-        if part not in PARTS or not (part == "rendered" or arguments.data.is_dir()):
-            sys.exit(f"{part} is no part, or needs the sequences in {arguments.data}")
-        for line in lines(part, arguments.data, range(arguments.first_seed, arguments.first_seed + 5)):
-            print(line, flush=True)
+def _direction_figures(what: str, found: Judged) -> Iterator[Figure]:
+    errors = []
+    for loop, truth in found.loops:
+        if loop.pose.kind is PoseKind.DIRECTION:
+            cosine = loop.pose.transform[:3, 3] @ truth[:3, 3] / np.linalg.norm(truth[:3, 3])
+            turn = rigid.lengths(rigid.between(loop.pose.transform, truth))[1]
+            errors.append(np.degrees([np.arccos(min(cosine, 1)), turn]))
+    yield _share(f"{what}: with a direction", len(errors), found)
+    yield from _spread(what, errors, "direction", "°")
 
 
-if __name__ == "__main__":
-    main()
+def _share(what: str, count: int, found: Judged) -> Figure:
+    return Figure(f"{what}, of {len(found.loops)} loops", 100 * count / max(len(found.loops), 1), "%")
+
+
+def _spread(what: str, errors: list[np.ndarray], first: str, unit: str) -> Iterator[Figure]:
+    """Each error is of `first` and of the rotation."""
+    for name, share in (("median", 50), ("worst", 100)) if errors else ():
+        shift, turn = np.percentile(errors, share, axis=0)
+        yield Figure(f"{what}: {name} error of {first}", shift, unit)
+        yield Figure(f"{what}: {name} error of rotation", turn, "°")

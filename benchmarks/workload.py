@@ -11,23 +11,34 @@ from tqdm import tqdm
 
 from dbow_loop.array_file import replacing
 from dbow_loop.errors import InputError
-from dbow_loop.images import to_grey
+from dbow_loop.images import read_image, to_grey
 from dbow_loop.replay import open_input
 from dbow_loop.vocabulary.training import train_vocabulary
 from dbow_loop.vocabulary.vocabulary import Vocabulary
 
 FEATURES = 1000
+FALSE, OVERLAP, LOOP = 0, 128, 255
 _TRAINING_FEATURES = 4000  # an image, so that a few thousand images fill most of 10^6 leaves
 
 
 class Workload:
-    def __init__(self, sequences: Path, cache: Path) -> None:
+    def __init__(self, sequences: Path, cache: Path, scale: float = 1.0) -> None:
+        self.scale = scale  # of the large map and the patrol
         self.sequences = {path.name: path for path in sorted(sequences.glob("*")) if path.is_dir()}
         if not self.sequences:
             raise InputError(f"{sequences} holds no folders of sequences")
         identity = repr([path.resolve() for path in self.sequences.values()])
         self.cache = cache / hashlib.sha256(identity.encode()).hexdigest()[:8]
         self.cache.mkdir(parents=True, exist_ok=True)
+
+    def folder(self, sequence: str) -> Path:
+        if sequence not in self.sequences:
+            raise InputError(f"this row needs the sequence {sequence}")
+        return self.sequences[sequence]
+
+    def true_pairs(self, sequence: str) -> np.ndarray:
+        """A row for each query and a column for each match, of FALSE, OVERLAP, LOOP or too recent."""
+        return to_grey(read_image(self.folder(sequence) / "truth" / "pairs.png"))
 
     def images(self, sequence: str) -> Iterator[np.ndarray]:
         return (to_grey(record.load().decode()) for record in open_input(self.sequences[sequence]).records())

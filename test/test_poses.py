@@ -16,6 +16,7 @@ from dbow_loop.features.extractor import Extractor
 from dbow_loop.poses.metric import _check_not_mirrored
 from dbow_loop.poses.pairing import NoPoseError
 from dbow_loop.poses.sightings import Sightings
+from dbow_loop.replay import open_input
 from dbow_loop.replay.rendered import LAP_SECONDS, pose_at
 from dbow_loop.result import PoseKind, Stage
 
@@ -312,7 +313,7 @@ def test_bad_features_cost_their_frame(change, text):
 def test_real_sequences(shared_data, name, metres, degrees):
     folder = shared_data / "sequences" / name
     truth = [rigid.checked(row.reshape(3, 4)) for row in np.loadtxt(folder / "truth/poses.txt")]
-    loops = benchmark.judged(benchmark.open_input(folder), truth)
+    loops = benchmark.judged(open_input(folder), truth).loops
     errors = [rigid.between(x.pose.transform, true) for x, true in loops if x.pose.kind is PoseKind.METRIC]
     assert len(errors) >= 0.9 * len(loops) > 20
     assert (np.median([rigid.lengths(e) for e in errors], axis=0) < [metres, np.radians(degrees)]).all()
