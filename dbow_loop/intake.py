@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -11,17 +12,15 @@ import numpy as np
 from dbow_loop.config import Config
 from dbow_loop.database.store import encode_thumbnail
 from dbow_loop.errors import FrameError
-from dbow_loop.features.dense import patches_within
 from dbow_loop.features.extractor import Extractor, View
 from dbow_loop.features.fixtures import Fixtures
 from dbow_loop.features.keypoints import Features
 from dbow_loop.features.place_model import PlaceModel
 from dbow_loop.features.points import with_points
-from dbow_loop.features.travel import FeatureOdometer
 from dbow_loop.frame import Frame
 from dbow_loop.result import Reason, Stage
 from dbow_loop.rigs import Rigs
-from dbow_loop.selection import Odometer
+from dbow_loop.selection import Odometer, feature_change, outline, view_change
 from dbow_loop.sensors import Sensors
 from dbow_loop.stopwatch import Stopwatch
 from dbow_loop.timeline import Timeline
@@ -57,8 +56,8 @@ class _Camera:
     """One camera's state within a session."""
 
     session: int
-    odometer: Odometer = field(default_factory=Odometer)
-    feature_odometer: FeatureOdometer = field(default_factory=FeatureOdometer)
+    odometer: Odometer[np.ndarray] = field(default_factory=Odometer)
+    feature_odometer: Odometer[Features] = field(default_factory=Odometer)
     fixtures: Fixtures = field(default_factory=Fixtures)
     extent: tuple[int, int] = (1, 1)  # of its features so far, which stands in for an unknown image size
 
@@ -121,7 +120,7 @@ class Intake:
         """Measure the frame's size and travel. Return whether it completes a step, and its change of view."""
         view, step = arrival.view, self.config.keyframe_change
         if view is not None:
-            if stepped := camera.odometer.advance(view.thumbnail, step):
+            if stepped := camera.odometer.advance(outline(view.thumbnail), view_change, step):
                 camera.fixtures.learn(view.thumbnail)
             arrival.size, arrival.travel = view.size, camera.odometer.travel
             arrival.fixtures = camera.fixtures.mask
@@ -131,7 +130,9 @@ class Intake:
         calibration = self._rigs.calibration(arrival.frame)
         arrival.size = calibration.size if calibration and calibration.size else camera.extent
         arrival.features = self._extractor.unmasked(arrival.features, arrival.size)
-        stepped = camera.feature_odometer.advance(arrival.features, arrival.size, step)
+        stepped = camera.feature_odometer.advance(
+            arrival.features, partial(feature_change, size=arrival.size), step
+        )
         arrival.travel = camera.feature_odometer.travel
         return stepped, camera.feature_odometer.change
 
@@ -158,9 +159,7 @@ class Intake:
         with arrival.timed("appearance"):
             arrival.jpeg = encode_thumbnail(view.thumbnail)
             if self._place_model:
-                arrival.patches = self._place_model.patches(view.thumbnail)
-                if arrival.fixtures is not None:
-                    arrival.patches[~patches_within(arrival.fixtures)] = 0
+                arrival.patches = self._place_model.patches(view.thumbnail, arrival.fixtures)
                 arrival.place = self._place_model.vector(arrival.patches)
 
 

@@ -4,38 +4,60 @@ One step of travel is the change that earns a keyframe. Counting in steps, not i
 makes the judge indifferent to frame rate, speed and stops.
 """
 
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
 import cv2
 import numpy as np
 from numba import njit
 
 from dbow_loop.features.dense import scaled
+from dbow_loop.features.keypoints import Features
+from dbow_loop.verification.matching import match_all
 
 _SIDE = 32  # small enough that sensor noise and vibration average out
 _BLOCK = 8
 _NOISE = 1.0  # grey levels at that size
 _CHANGED_SHARE = 0.5  # of the textured blocks; someone who walks past changes fewer
+_FULL_SHIFT = 0.1  # of an image of area 1; about where the blocks of two thumbnails lose all correlation
+_MIN_MATCHES, _MIN_SHARE = 8, 0.05
+_MAX_HAMMING, _RATIO = 50, 0.8
+Glimpse = TypeVar("Glimpse")
 
 
-class Odometer:
+class Odometer(Generic[Glimpse]):
     """Follows one camera. Change is measured from the last whole step, so noise never adds up."""
 
     def __init__(self) -> None:
         self.travel = 0.0
         self.change = 0.0  # of the last frame
-        self._anchor: np.ndarray | None = None
+        self._anchor: Glimpse | None = None
 
-    def advance(self, thumbnail: np.ndarray, step: float) -> bool:
+    def advance(self, glimpse: Glimpse, measure: Callable[[Glimpse, Glimpse], float], step: float) -> bool:
         """Take in a frame, and say whether it completes a step."""
-        small = scaled(thumbnail, _SIDE, _SIDE).astype(np.float32)
-        small -= cv2.blur(small, (5, 5))  # shading changes little with motion, and much with light
         if self._anchor is not None:
-            self.change = view_change(self._anchor, small)
+            self.change = measure(self._anchor, glimpse)
             whole = int(self.travel)
             self.travel = max(self.travel, whole + min(1.0, self.change / step))
             if int(self.travel) == whole:
                 return False
-        self._anchor = small
+        self._anchor = glimpse
         return True
+
+
+def feature_change(before: Features, after: Features, size: tuple[int, int]) -> float:
+    """`view_change` for a front end that gives no image: how far its features have shifted."""
+    pairs = match_all(after, before, _MAX_HAMMING, _RATIO)
+    if len(pairs) < max(_MIN_MATCHES, _MIN_SHARE * min(len(before), len(after))):
+        return 1.0
+    shifts = np.sort(np.hypot(*(after.pixels[pairs[:, 0]] - before.pixels[pairs[:, 1]]).T))
+    return min(1.0, float(shifts[len(shifts) // 2]) / (size[0] * size[1]) ** 0.5 / _FULL_SHIFT)
+
+
+def outline(thumbnail: np.ndarray) -> np.ndarray:
+    """What `view_change` compares. It has no shading, which changes little with motion and much with light."""
+    small = scaled(thumbnail, _SIDE, _SIDE).astype(np.float32)
+    return small - cv2.blur(small, (5, 5))
 
 
 @njit(cache=True, nogil=True)

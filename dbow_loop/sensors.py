@@ -1,7 +1,7 @@
 """What a keyframe keeps, beside its features, for estimating poses later."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class Sensors:
         return None if self.odometry is None or self.mounting is None else self.odometry @ self.mounting
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self), default=np.ndarray.tolist, separators=(",", ":"))
+        return json.dumps(vars(self), default=_plain, separators=(",", ":"))
 
     @classmethod
     def from_json(cls, text: str) -> "Sensors":
@@ -43,6 +43,10 @@ class Sensors:
             return cls(**values | read)
         except (AttributeError, TypeError) as error:
             raise InputError(f"a keyframe's sensors are damaged: {error}") from None
+
+
+def _plain(value: object) -> object:
+    return value.tolist() if isinstance(value, np.ndarray) else vars(value)
 
 
 def _matrix(rows: list[list[float]]) -> np.ndarray:

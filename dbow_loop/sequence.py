@@ -29,6 +29,7 @@ class Sequence:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.tracks: list[Track] = []
         self.moved = 1.0  # steps between the last two keyframes
+        self.cut = False  # whether the last keyframe had nothing in common with the one before
         self._vocabulary = vocabulary
         self._background = Background()
         self._stillness = np.zeros((_GRID, _GRID))
@@ -47,7 +48,8 @@ class Sequence:
         if anchor is not None and last is not None:
             elapsed = max(0, seen.info.stamp_ns - last.info.stamp_ns)  # the last may have been mis-stamped
             self.moved = min(1.0, seen.travel - last.travel)
-            if stepped and not (self._overlaps(seen, anchor, cells, config) or self._agrees(patches)):
+            self.cut = stepped and not (self._overlaps(seen, anchor, cells, config) or self._agrees(patches))
+            if self.cut:
                 clock = last.clock + elapsed
                 self.tracks = [track.after_cut() for track in self.tracks]
             else:

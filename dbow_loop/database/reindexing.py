@@ -8,7 +8,6 @@ from dbow_loop.database.models import Models
 from dbow_loop.database.schema import MODEL_TABLES
 from dbow_loop.database.store import Store, insertion
 from dbow_loop.features.background import Background
-from dbow_loop.features.dense import patches_within
 from dbow_loop.features.fixtures import Fixtures
 from dbow_loop.features.place_model import PlaceModel
 
@@ -95,9 +94,7 @@ def _appearance(store: Store, model: PlaceModel, keys: set[int]) -> Iterator[Sta
             stepped, step = int(stop.travel) > step, int(stop.travel)
             if stepped:
                 fixtures.learn(thumbnail)
-            patches = model.patches(thumbnail)
-            if fixtures.mask is not None:
-                patches[~patches_within(fixtures.mask)] = 0
+            patches = model.patches(thumbnail, fixtures.mask)
             if stop.info.id in keys:
                 # The place comes last, as it marks the keyframe as done.
                 yield insertion("patches", stop.info.id, background.remove(patches).tobytes())

@@ -11,7 +11,7 @@ import numpy as np
 from dbow_loop.array_file import read_arrays, write_arrays
 from dbow_loop.encoders.fisher import FisherEncoder
 from dbow_loop.errors import InputError
-from dbow_loop.features.dense import GRID, LENGTH, dense_gradients, grid_regions
+from dbow_loop.features.dense import GRID, LENGTH, dense_gradients, grid_regions, patches_within
 from dbow_loop.features.patches import Patches
 
 DEFAULT_PATH = Path(__file__).parents[1] / "vocab" / "place.npz"
@@ -68,9 +68,12 @@ class PlaceModel:
         """A hash that is equal for models that give the same vectors."""
         return hashlib.sha256(b"".join(array.tobytes() for array in vars(self.encoder).values())).hexdigest()
 
-    def patches(self, thumbnail: np.ndarray) -> np.ndarray:
-        """The independent components of each patch: GRID² × COMPONENTS."""
-        return self.encoder.components(dense_gradients(thumbnail))
+    def patches(self, thumbnail: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+        """The independent components of each patch: GRID² × COMPONENTS, and zero where `mask` is."""
+        patches = self.encoder.components(dense_gradients(thumbnail))
+        if mask is not None:
+            patches[~patches_within(mask)] = 0
+        return patches
 
     def vector(self, patches: np.ndarray) -> np.ndarray:
         """The whole view as int8, whose dot products are exact on any machine."""

@@ -3,8 +3,8 @@
 import numpy as np
 
 from dbow_loop.database.keyframe import Keyframe
-from dbow_loop.features.travel import match_all
 from dbow_loop.verification.geometry import locally_consistent
+from dbow_loop.verification.matching import match_all
 
 _MAX_HAMMING, _RATIO = 64, 0.9
 

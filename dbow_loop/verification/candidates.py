@@ -1,6 +1,6 @@
 """The few old keyframes that are worth verifying: both channels propose, and islands compete."""
 
-from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
@@ -16,44 +16,57 @@ ISLAND = 3.0  # steps along a route that count as one place
 _SHORTLIST = 12
 _HAMMING_WEIGHTS = np.exp(-((np.arange(257) / 32) ** 2))
 _BUCKETS = 4096
+_FLOOR_SETTERS = 3  # covisible keyframes; the oldest, which share the least
+_MEMBER_WEIGHT = 0.1
 
 Ranking = list[tuple[int, float]]  # (keyframe id, score), best first
 
 
 def by_words(query: Keyframe, keyframes: KeyframeMap, recent: set[int], config: Config) -> Ranking:
-    """The inverted index's shortlist, scored as a share of what the keyframe one step back scores."""
+    """The inverted index's shortlist, scored as a share of what a view of the same place scores."""
     shortlist = keyframes.words.query(query.bow, max(_SHORTLIST, 3 * config.candidates), recent)
-    route = keyframes.route(query.info)
-    neighbours = [route.nearest(query.travel - 1).info.id] if route.stops else []
-    keys = [key for key, _ in shortlist]
-    if not keys:
+    if not shortlist:
         return []
     weights = _HAMMING_WEIGHTS if config.hamming_weighting else np.ones_like(_HAMMING_WEIGHTS)
     words = query.bow.feature_words
     own = (lanes(query.features), words, keyframes.words.idf(words), *_chains(words), weights)
-    scores = [
-        _shared_words(*own, lanes(other.features), other.bow.feature_words)
-        for other in map(keyframes.__getitem__, keys + neighbours)
-    ]
-    # With no neighbour, or after a cut, the best candidate is the yardstick itself.
-    yardstick = max(*scores, 1e-12)
-    return sorted(
-        ((key, score / yardstick) for key, score in zip(keys, scores, strict=False)), key=lambda row: -row[1]
-    )
+
+    def score(key: int) -> float:
+        other = keyframes[key]
+        return _shared_words(*own, lanes(other.features), other.bow.feature_words)
+
+    ranking = sorted(((key, score(key)) for key, _ in shortlist), key=lambda row: -row[1])
+    yardstick = ranking[0][1]  # at the start of a route, or after a cut, there is no better one
+    if covisible := keyframes.covisible(query):
+        yardstick = min(map(score, sorted(covisible)[:_FLOOR_SETTERS])) or yardstick
+    elif (route := keyframes.route(query.info)).stops:
+        yardstick = max(yardstick, score(route.nearest(query.travel - 1).info.id))
+    return [(key, value / max(yardstick, 1e-12)) for key, value in ranking]
 
 
 def by_appearance(place: np.ndarray, keyframes: KeyframeMap, recent: set[int], config: Config) -> Ranking:
     return keyframes.places.query(place, max(_SHORTLIST, 3 * config.candidates), recent)
 
 
+@dataclass
+class _Island:
+    leader: Stop
+    covisible: set[int]
+    score: float
+
+
 def island_leaders(ranking: Ranking, keyframes: KeyframeMap) -> list[Stop]:
-    """The best keyframe of each group of neighbours, best group first. Its other members add a little."""
-    totals: Counter[Stop] = Counter()
+    """The best keyframe of each group, best group first. A group is near on a route, or shares landmarks."""
+    islands: list[_Island] = []
     for key, score in ranking:
         stop = keyframes.stops[key]
-        leader = next((leader for leader in totals if abs(stop.steps_from(leader)) <= ISLAND), stop)
-        totals[leader] += score if leader is stop else 0.1 * score  # type: ignore[assignment]
-    return [leader for leader, _ in totals.most_common()]
+        for island in islands:
+            if abs(stop.steps_from(island.leader)) <= ISLAND or key in island.covisible:
+                island.score += _MEMBER_WEIGHT * score
+                break
+        else:
+            islands.append(_Island(stop, keyframes.covisible(keyframes[key]), score))
+    return [island.leader for island in sorted(islands, key=lambda island: -island.score)]
 
 
 @njit(cache=True, nogil=True)

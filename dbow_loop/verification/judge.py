@@ -42,7 +42,7 @@ class Judge:
         for track in extended:
             if all(abs(track.stop.steps_from(better.stop)) > _SHADOW for better in judged):
                 judged.append(track)
-        candidates = tuple(map(self._loop, judged))
+        candidates = tuple(self._loop(track, judged[0].score) for track in judged)
         loops = tuple(
             loop
             for loop in candidates
@@ -96,12 +96,14 @@ class Judge:
             stop = best
         return stop
 
-    def _loop(self, track: Track) -> Loop:
+    def _loop(self, track: Track, best_score: float) -> Loop:
+        # A camera is in one place. A much weaker second match is a look-alike, or that place from afar.
+        score = track.score * math.sqrt(track.score / best_score) if track.score else 0.0
         query, match = self._query, self._keyframes[track.stop.info.id]
         inliers = self._compare.features(track.stop).inliers
         evidence = Evidence.FEATURES if len(inliers) else Evidence.APPEARANCE
         pixels = query.features.pixels[inliers[:, 0]], match.features.pixels[inliers[:, 1]]
-        return Loop(query.info, match.info, track.score, evidence, *pixels)
+        return Loop(query.info, match.info, score, evidence, *pixels)
 
     def _reason(self, judged: list[Track], by_words: Ranking) -> Reason:
         config = self._config

@@ -33,6 +33,17 @@ def match_keyframes(query: Keyframe, other: Keyframe, config: Config) -> np.ndar
     return match_features(*sides, config.max_hamming, config.match_ratio)
 
 
+def match_all(query: Features, other: Features, limit: int, ratio: float) -> np.ndarray:
+    """`match_features`, comparing every feature with every other."""
+    return match_features(query, _one_node(len(query)), other, _one_node(len(other)), limit, ratio)
+
+
+def _one_node(count: int) -> DirectIndex:
+    return DirectIndex(
+        np.zeros(1, np.int32), np.array([0, count], np.int32), np.arange(count, dtype=np.int32)
+    )
+
+
 def lanes(features: Features) -> np.ndarray:
     return features.descriptors.view(np.uint64)
 

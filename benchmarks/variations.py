@@ -1,0 +1,130 @@
+"""Sequences with their truth, and changed copies of them on which the defaults must still hold."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+from scipy.linalg import block_diag
+
+from dbow_loop.images import read_image, to_grey
+from dbow_loop.replay import open_input
+from dbow_loop.replay.rendered import Scene, pose_at
+from dbow_loop.timeline import SECOND
+
+FALSE, OVERLAP, LOOP = 0, 128, 255  # in truth/pairs.png
+
+
+@dataclass(frozen=True)
+class Footage:
+    images: Sequence[np.ndarray]
+    stamps_ns: np.ndarray
+    truth: np.ndarray  # a row for each query, a column for each earlier frame
+
+    @classmethod
+    def read(cls, folder: Path) -> "Footage":
+        records = list(open_input(folder).records())
+        images = [to_grey(record.load().decode()) for record in records]
+        stamps = np.array([record.stamp_ns for record in records])
+        return cls(images, stamps, np.tril(read_image(folder / "truth" / "pairs.png"), -1))
+
+    @property
+    def wanted(self) -> np.ndarray:
+        return (self.truth == LOOP).any(axis=1)
+
+    def in_order(self, order: np.ndarray) -> "Footage":
+        """These frames, at the usual rate."""
+        both_ways = np.maximum(self.truth, self.truth.T)
+        np.fill_diagonal(both_ways, OVERLAP)
+        stamps = np.arange(len(order)) * int(np.median(np.diff(self.stamps_ns)))
+        return Footage([self.images[i] for i in order], stamps, np.tril(both_ways[np.ix_(order, order)], -1))
+
+
+def joined(parts: Sequence[Footage]) -> Footage:
+    """One run through sequences of different places."""
+    gaps = np.concatenate([np.diff(part.stamps_ns, prepend=part.stamps_ns[0] - SECOND) for part in parts])
+    images = [image for part in parts for image in part.images]
+    return Footage(images, gaps.cumsum(), block_diag(*(part.truth for part in parts)))
+
+
+def _each(change: Callable[[np.ndarray, int], np.ndarray]) -> Callable[[Footage], Footage]:
+    return lambda footage: replace(footage, images=[change(x, i) for i, x in enumerate(footage.images)])
+
+
+def _dimmed(image: np.ndarray, index: int) -> np.ndarray:
+    noise = np.random.default_rng(index).standard_normal(image.shape, np.float32)
+    return cv2.convertScaleAbs(image * np.float32(0.3) + noise)
+
+
+def _jpeg(image: np.ndarray, index: int) -> np.ndarray:
+    return cv2.imdecode(cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 20])[1], cv2.IMREAD_GRAYSCALE)
+
+
+@cache
+def _picture(width: int, height: int) -> np.ndarray:
+    return cv2.resize(Scene(seed=99).render(pose_at(1.0)), (width, height), interpolation=cv2.INTER_AREA)
+
+
+def _pasted(image: np.ndarray, patch: np.ndarray, left: int, top: int) -> np.ndarray:
+    image = image.copy()
+    image[top : top + patch.shape[0], left : left + patch.shape[1]] = patch
+    return image
+
+
+def _rim(image: np.ndarray, index: int) -> np.ndarray:
+    height, width = image.shape
+    y, x = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]
+    return np.where(x * x + y * y < 3 / np.pi, image, _picture(width, height) // 4)
+
+
+def _bonnet(image: np.ndarray, index: int) -> np.ndarray:
+    height, width = image.shape
+    return _pasted(image, _picture(width, height // 4), 0, height - height // 4)
+
+
+def _clock(image: np.ndarray, index: int) -> np.ndarray:
+    height, width = image.shape
+    caption = np.zeros((60, 640), np.uint8)
+    text = f"CAM 1  2020-06-15  14:{index // 60 % 60:02}:{index % 60:02}"
+    cv2.putText(caption, text, (20, 42), cv2.FONT_HERSHEY_SIMPLEX, 1.1, (255,), 2, cv2.LINE_AA)
+    return _pasted(image, cv2.resize(caption, (width, height // 8), interpolation=cv2.INTER_AREA), 0, 0)
+
+
+def _poster(image: np.ndarray, index: int) -> np.ndarray:
+    """Passes through the view, growing to a quarter of it, in 8 frames out of every 29."""
+    if (progress := index % 29 / 7) > 1:
+        return image
+    height, width = image.shape
+    poster = _picture(*(int(side * (0.4 + 0.1 * progress)) for side in (width, height)))
+    return _pasted(image, poster, int(width * (0.05 + 0.4 * progress)), height // 5)
+
+
+def _changing_speed(footage: Footage) -> Footage:
+    """From the first revisit on: twice the speed, a stop, half the speed, and so on."""
+    start, strides = int(footage.wanted.argmax()), np.repeat([2, 0, 0.5, 1], [6, 6, 10, 6])
+    later = start + np.resize(strides, 3 * len(footage.images)).cumsum().astype(int) - 2
+    return footage.in_order(np.r_[:start, later[later < len(footage.images)]])
+
+
+def _reordered(footage: Footage) -> Footage:
+    """The second half in three stretches, the last one first."""
+    frames = np.arange(len(footage.images))
+    first, second = np.array_split(frames, 2)
+    return footage.in_order(np.concatenate([first, *np.array_split(second, 3)[::-1]]))
+
+
+VARIATIONS: dict[str, Callable[[Footage], Footage]] = {
+    "halved": _each(lambda image, _: cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)),
+    "doubled": _each(lambda image, _: cv2.resize(image, None, fx=2, fy=2)),
+    "dimmed": _each(_dimmed),
+    "blurred": _each(lambda image, _: cv2.GaussianBlur(image, (0, 0), image.size**0.5 / 280)),
+    "jpeg": _each(_jpeg),
+    "rim": _each(_rim),
+    "bonnet": _each(_bonnet),
+    "clock": _each(_clock),
+    "poster": _each(_poster),
+    "speed": _changing_speed,
+    "reordered": _reordered,
+}
