@@ -5,6 +5,8 @@ import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
+from dbow_loop.replay.rendered import walk
+
 START_NS = 1_700_000_000_123_456_789
 PERIOD_NS = 50_000_000
 IMAGE, COMPRESSED = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
@@ -27,6 +29,16 @@ def encoded(image, suffix=".png"):
 def contents(recording):
     """Everything that the detector would get, in a form that compares with ==."""
     return [(frame.stamp_ns, frame.image().tobytes()) for frame in recording]
+
+
+def write_walk(folder, rate, prefix=""):
+    """One and a half laps of the rendered hall, as images with their true poses."""
+    folder.mkdir()
+    route = walk(rate, (320, 240), laps=1.5)
+    for index, frame in enumerate(route.frames):
+        (folder / f"{prefix}{index}.jpg").write_bytes(encoded(frame.image(), ".jpg"))
+    np.savetxt(folder / "poses.txt", np.array(route.poses)[:, :3].reshape(-1, 12))
+    return folder
 
 
 def write_bag(path, topics, storage="db3", compression=None, first=0, period_ns=PERIOD_NS):

@@ -33,12 +33,14 @@ FORMS = {
     "comments, a BOM and CRLF": [f"{row}\r" for row in ["\ufeff# 2 laps", "", *lines(), "# end"]],
     "decimal commas": [row.replace(".", ",") for row in lines(separator=";")],
     "decimal commas and tabs": [row.replace(".", ",") for row in lines(separator="\t")],
+    "remarks": [f"{row},checked" for row in lines()],
     "nanoseconds": lines(stamps=STAMPS),
     "unsorted and repeated": lines()[::-1] + lines()[:5],
     "a lost pose": [*lines(), "1403715274.5 nan nan nan nan nan nan nan", "1403715274.6 0 0 0 0 0 0 0"],
     "euroc": lines(np.c_[W_FIRST, np.zeros((12, 9))], ",", STAMPS),
     "vicon": [
-        "#timestamp [ns], p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m], q_RS_w [], q_RS_x [], q_RS_y [], q_RS_z []",
+        "#timestamp [ns], p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m], "
+        "q_RS_w [], q_RS_x [], q_RS_y [], q_RS_z []",
         *lines(W_FIRST, ",", STAMPS),
     ],
     "rostopic": [

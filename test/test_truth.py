@@ -97,6 +97,7 @@ def test_a_graded_matrix_is_taken_as_it_is(folder):
     [
         ([(FRAMES, 20)], None, "line 1: 60 is no frame"),
         ([(1.7e9, 1.7e9 + 20)], None, "stamp of no image"),
+        ([(50, 10, 0.9)], None, "3 columns .* pairs has 2"),
         (matrix()[1:, 1:], None, "59×59, but the input has 60"),
         (1 - matrix(), None, "most pairs"),
         ([body_at(frame)[:3].ravel() for frame in range(50)], None, "50 poses without stamps"),
@@ -108,6 +109,15 @@ def test_truth_that_does_not_fit_is_an_error(rows, rate, message, folder):
     np.savetxt(folder.parent / "truth.txt", rows, "%.12g")
     with pytest.raises(InputError, match=message):
         truth_of(folder, folder.parent / "truth.txt", rate=rate)
+
+
+@pytest.mark.parametrize(("rows", "why"), [("none", "no row of numbers"), ("1 0 0 0 " * 3, "3×4 matrix")])
+def test_pairs_do_without_a_faulty_trajectory_in_the_folder(rows, why, folder):
+    (folder / "groundtruth.txt").write_text(rows)
+    (folder.parent / "pairs.txt").write_text("50 10")
+    truth = truth_of(folder, folder.parent / "pairs.txt")
+    assert (np.flatnonzero(truth.wanted).tolist(), truth.poses) == ([50], {})
+    assert why in truth.source
 
 
 def test_a_trajectory_is_found_and_its_gaps_are_not_judged(folder):

@@ -74,6 +74,10 @@ def _check(arguments: argparse.Namespace) -> None:
         raise InputError(f"give --truth once, or once for each of the {len(arguments.inputs)} inputs")
     if arguments.out.is_dir():
         raise InputError(f"{arguments.out} is a folder; name the file to write, such as tuned.yaml")
+    # A parameter file may hold comments and other nodes' sections, which the new one would not.
+    sources = [arguments.params, *arguments.truth, *arguments.inputs]
+    if any(Path(each).resolve() == arguments.out.resolve() for each in sources if each):
+        raise InputError(f"--out would replace {arguments.out}, which tuning reads; name another file")
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
 
 

@@ -9,19 +9,20 @@ import numpy as np
 from dbow_loop.config import Config
 from dbow_loop.detector import LoopDetector
 from dbow_loop.errors import FrameError, InputError
+from dbow_loop.evaluation.gallery import spaced
 from dbow_loop.evaluation.run import Run
 from dbow_loop.features.extractor import Extractor
 from dbow_loop.features.place_model import PlaceModel
 from dbow_loop.replay import Recording
 from dbow_loop.result import KeyframeInfo
 
-_SAMPLE = 600  # keyframes, which bounds the similarity matrix and the embedding
+_SAMPLE = 600  # keyframes of an earlier run, which have to be decoded and described again
 
 
 class Album(ABC):
     def __init__(self) -> None:
         self.sizes: dict[int, tuple[int, int]] = {}  # of the original images, by frame
-        self.vectors: dict[int, np.ndarray] = {}  # of evenly spaced keyframes
+        self.vectors: dict[int, np.ndarray] = {}  # of keyframes, in order
 
     @abstractmethod
     def thumbnail(self, frame: int) -> np.ndarray | None: ...
@@ -33,8 +34,7 @@ class DetectorAlbum(Album):
         self.sizes = {frame: info.size for frame, info in keyframes.items()}
         self._detector, self._keyframes = detector, keyframes
         held = dict(zip(*detector.place_vectors(), strict=True))
-        for frame in _spaced([frame for frame, info in keyframes.items() if len(held.get(info, ()))]):
-            self.vectors[frame] = held[keyframes[frame]]
+        self.vectors = {frame: held[info] for frame, info in keyframes.items() if len(held.get(info, ()))}
 
     def thumbnail(self, frame: int) -> np.ndarray | None:
         with suppress(KeyError, InputError):  # not a keyframe, or not kept
@@ -46,7 +46,7 @@ class RecordingAlbum(Album):
     def __init__(self, recording: Recording, run: Run, shown: Collection[int]) -> None:
         super().__init__()
         self._thumbnails: dict[int, np.ndarray] = {}
-        sample = set(_spaced(np.flatnonzero(run.is_keyframe).tolist()))
+        sample = set(spaced(np.flatnonzero(run.is_keyframe), _SAMPLE))
         extractor, model = Extractor(Config()), PlaceModel.load()
         for position, frame in enumerate(recording):
             if frame.image is not None and (position in sample or position in shown):
@@ -58,7 +58,3 @@ class RecordingAlbum(Album):
 
     def thumbnail(self, frame: int) -> np.ndarray | None:
         return self._thumbnails.get(frame)
-
-
-def _spaced(frames: list[int]) -> list[int]:
-    return frames[:: -(-len(frames) // _SAMPLE) or 1]

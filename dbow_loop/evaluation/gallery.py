@@ -55,11 +55,16 @@ def shelves(evaluation: Evaluation) -> list[Shelf]:
         missed = np.flatnonzero(evaluation.missed & run.is_keyframe)
         keyframes = np.flatnonzero(run.is_keyframe)
         cards = []
-        for frame in missed[:: -(-len(missed) // _MOST_MISSED) or 1].tolist():
+        for frame in spaced(missed, _MOST_MISSED):
             partner = keyframes[np.argmin(abs(keyframes - evaluation.truth.partners[frame]))]
             cards.append(Card(frame, int(partner), "missed", run.outcomes[frame].reason or "no right loop"))
         found.append(Shelf("Missed keyframes, each beside the place that it shows", cards, len(missed)))
     return [shelf for shelf in found if shelf.cards]
+
+
+def spaced(frames: np.ndarray, most: int) -> list[int]:
+    """All the frames, or `most` of them at even steps."""
+    return list(frames[np.linspace(0, len(frames) - 1, min(most, len(frames))).astype(int)].tolist())
 
 
 def shown_frames(evaluation: Evaluation) -> set[int]:

@@ -76,7 +76,7 @@ def similarity(evaluation: Evaluation, frames: np.ndarray, vectors: np.ndarray) 
     count, loops = len(evaluation.run.outcomes), evaluation.run.loops
     if len(frames) > 1:
         nearest = np.searchsorted((frames[1:] + frames[:-1]) / 2, np.linspace(0, count - 1, 600))
-        matrix = (vectors @ vectors.T)[np.ix_(nearest, nearest)]
+        matrix = vectors[nearest] @ vectors[nearest].T
         below = np.tri(len(matrix), dtype=bool)
         low, high = np.percentile(matrix[below], [30, 99.5])
         extent = (-0.5, count - 0.5, count - 0.5, -0.5)

@@ -19,6 +19,7 @@ from dbow_loop.evaluation.metrics import MISMATCH, Evaluation
 from dbow_loop.evaluation.tables import Metrics, Table, tables
 from dbow_loop.labels.model import LabelModel
 from dbow_loop.labels.overview import embedding, representatives
+from dbow_loop.parameter_file import format_value
 
 _TEMPLATE = Path(__file__).with_name("report.html")
 _REPRESENTATIVES = 8
@@ -66,7 +67,7 @@ def render(name: str, evaluations: Sequence[Evaluation], metrics: Sequence[Metri
 def _parameters(evaluations: Sequence[Evaluation]) -> dict[str, Table]:
     configs = [asdict(each.run.config) if each.run.config else {} for each in evaluations]
     rows = [
-        [name, *(str(config.get(name, "–")) for config in configs)]
+        [name, *(format_value(config[name]) if config else "–" for config in configs)]
         for name, parameter in PARAMETERS.items()
         if any(config.get(name, parameter.default) != parameter.default for config in configs)
     ]
@@ -84,13 +85,9 @@ def _gallery(evaluation: Evaluation, album: Album) -> list[dict[str, Any]]:
             lines = np.empty((0, 4))
             if all(side["image"] for side in sides):
                 sizes = [*album.sizes[card.query], *album.sizes[card.match]]
+                pixels = matches.get((card.query, card.match), lines)
                 # In percent of the two images, which the page draws equally wide.
-                lines = matches.get((card.query, card.match), lines) / sizes * (50, 100, 50, 100) + (
-                    0,
-                    0,
-                    50,
-                    0,
-                )
+                lines = pixels / sizes * (50, 100, 50, 100) + (0, 0, 50, 0)
             cards.append(card._asdict() | {"sides": sides, "lines": lines.round(1).tolist()})
         gallery.append(shelf._asdict() | {"cards": cards})
     return gallery
@@ -115,7 +112,7 @@ def _glance(evaluation: Evaluation, album: Album, frames: np.ndarray, vectors: n
         marked += chosen
         shown.append({"label": label, "keyframes": len(rows), "pictures": pictures})
     plot = plots.embedding(embedding(vectors), numbers if model else None, marked)
-    return {"plot": plot, "groups": shown, "keyframes": len(frames)}
+    return {"plot": plot, "groups": shown, "shown": len(frames), "of": evaluation.run.is_keyframe.sum()}
 
 
 def _label(model: LabelModel, thumbnail: np.ndarray | None) -> str:

@@ -1,7 +1,8 @@
 """Finding and reading the truth. It is read before a run, to fail early, and tied to the frames after."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -24,7 +25,7 @@ from dbow_loop.replay.number_table import NumberTable
 
 # Odometry drifts, so a topic is taken unasked only if its name says that it is the truth.
 _TRUTH_TOPIC = re.compile(r"ground_?truth|(^|[/_])(gt|mocap|vicon|optitrack)($|[/_])", re.IGNORECASE)
-_WIDEST_TRAJECTORY = 100  # columns
+_NARROWEST_TRAJECTORY, _WIDEST_TRAJECTORY = 8, 100  # columns
 
 
 class TruthSource:
@@ -36,6 +37,7 @@ class TruthSource:
         self._recording, self._config, self._frame = recording, config, frame
         self._pairs: tuple[Path, Callable[[np.ndarray, Criteria], Truth]] | None = None
         self._poses: TruePoses | None = None
+        self._remark = ""
         file = Path(named).expanduser() if named else path / "truth/pairs.png"
         bag = BagPoses(path) if isinstance(recording, Bag) and not file.is_file() else None
         topics = bag.names if bag else []
@@ -52,7 +54,8 @@ class TruthSource:
         elif named:
             raise InputError(f"there is no truth {named}; {self.hint}")
         if not self._poses and (beside := trajectory_beside(path)):
-            self._poses = TruePoses.from_file(beside, frame)
+            with self._dispensable_beside_pairs():
+                self._poses = TruePoses.from_file(beside, frame)
 
     def __bool__(self) -> bool:
         return bool(self._pairs or self._poses)
@@ -65,14 +68,24 @@ class TruthSource:
             truth = self._pairs[1](stamps_ns, criteria)
             names.append(str(self._pairs[0]))
         if self._poses:
-            rig = self._poses.at(stamps_ns, self._recording)
-            poses = self._poses.carried(rig, cameras, self._recording, self._config)
-            remark = "" if "camera" in poses else ", on which the camera's mounting is unknown"
-            names.append(f"{self._poses.name} (poses of {self._poses.of}{remark})")
-            if not self._pairs:
-                truth = PoseTruth(stamps_ns, poses.get("camera", rig), rig, criteria)
-        truth.source, truth.poses = " and ".join(names), poses
+            with self._dispensable_beside_pairs():
+                rig = self._poses.at(stamps_ns, self._recording)
+                poses = self._poses.carried(rig, cameras, self._recording, self._config)
+                remark = "" if "camera" in poses else ", on which the camera's mounting is unknown"
+                names.append(f"{self._poses.name} (poses of {self._poses.of}{remark})")
+                if not self._pairs:
+                    truth = PoseTruth(stamps_ns, poses.get("camera", rig), rig, criteria)
+        truth.source, truth.poses = " and ".join(names) + self._remark, poses
         return truth
+
+    @contextmanager
+    def _dispensable_beside_pairs(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if not self._pairs:
+                raise
+            self._remark = f"; no poses, because {error}"
 
     def _read(self, path: Path) -> None:
         if path.suffix.lower() == ".mat":
@@ -86,12 +99,15 @@ class TruthSource:
                 self._pairs = path, partial(listed_truth, path, list(table))
                 return
             width = first.shape[1]
-            if width == 1:
-                raise InputError(f"{path} has one column; a list of pairs has two")
             # KITTI's rows, too, are zeros and ones for as long as the camera stands.
             binary = np.isin(first, (1, *matrices.GRADES)).all() and (
                 width != 12 or len(self._recording) == 12
             )
+            if width == 1 or (width < _NARROWEST_TRAJECTORY and not binary):
+                raise InputError(
+                    f"{path} has {width} columns of numbers; a list of pairs has 2, "
+                    "and a trajectory 8 or more (stamp x y z qx qy qz qw)"
+                )
             if width <= _WIDEST_TRAJECTORY and not binary:
                 self._poses = TruePoses.from_file(path, self._frame)
                 return

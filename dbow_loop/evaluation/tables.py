@@ -113,7 +113,8 @@ def as_text(runs: Sequence[Metrics], most_rows: int = 24) -> str:
 
 def _revisit(revisit: Metrics) -> tuple[str, str | None]:
     delay = "missed" if revisit["delay_seconds"] is None else f"{revisit['delay_seconds']:.1f} s"
-    return f"frames {revisit['first_frame']} to {revisit['last_frame']}", delay
+    first, last = revisit["first_frame"], revisit["last_frame"]
+    return f"frames {first} to {last}" if last > first else f"frame {first}", delay
 
 
 def _stage(row: Metrics) -> tuple[str, str | None]:

@@ -48,7 +48,8 @@ class Tuner:
         progress(1)
         best, best_trial = self._fitted(self.start, first.fit), first
         tried, random = {self.start}, Random(0)
-        while first.fit.wrong >= MIN_WRONG and (batch := self._neighbours(best, tried, trials, random)):
+        promising = first.fit.wrong >= MIN_WRONG and len(first.fit.found)
+        while promising and (batch := self._neighbours(best, tried, trials, random)):
             for setting, trial in zip(
                 batch, parallel(delayed(judged)(courses, each) for each in batch), strict=True
             ):
@@ -68,7 +69,12 @@ class Tuner:
             rows["best trial"] = trial.tallies(best)
         unsafe = first.whole.tally(fallback).false > 0  # because min_score is fixed
         if trial.fit.wrong < MIN_WRONG:
-            doubt = f"only {trial.fit.wrong} wrong candidates were judged, and tuning needs {MIN_WRONG}"
+            doubt = (
+                f"only {trial.fit.wrong} wrong candidates were judged, and it takes {MIN_WRONG} to trust "
+                "a margin; give a longer input, or several"
+            )
+        elif not len(trial.fit.found):
+            doubt = "the truth has no loop among the keyframes"
         elif trial.whole.tally(final).margin < self.margin:
             doubt = "no trial kept the margin"
         elif not unsafe and trial.whole.tally(final).found <= first.whole.tally(fallback).found:

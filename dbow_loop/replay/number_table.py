@@ -98,7 +98,7 @@ def _cells(line: str) -> list[str]:
     elif "," in line and not re.search(r"\d\"?\s+\"?[-+]?\d|\w\t\w", line):
         cells = line.split(",")
     else:
-        cells = line.split()
+        cells = re.sub(r",(?=[^\W\d])", " ", line).split()  # a remark may follow a comma
     cells = [cell.strip().strip("\"'").strip() for cell in cells]
     while cells and not cells[-1]:
         cells.pop()

@@ -1,0 +1,118 @@
+import json
+import re
+import sys
+from contextlib import redirect_stdout
+from io import StringIO
+
+import numpy as np
+import pytest
+from recordings import write_walk
+
+from dbow_loop.cli.main import main
+from dbow_loop.config import Config
+from dbow_loop.evaluation import tuning
+from dbow_loop.evaluation.trial import Scores, Trial
+from dbow_loop.evaluation.tuning import MIN_WRONG, Tuner
+from dbow_loop.parameter_file import load_config
+
+RATE = 2
+
+
+def cli(*arguments):
+    return main(list(map(str, arguments)))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return write_walk(tmp_path_factory.mktemp("tune") / "walk", RATE)
+
+
+@pytest.fixture(scope="module")
+def tune(folder):
+    """Start so strictly that nothing is found, with a map that the trials must leave alone."""
+    start = folder.parent / "start.yaml"
+    start.write_text(f"/**: {{ros__parameters: {{min_score: 60.0, map: {folder.parent}/my.map}}}}")
+    fixed = "--all-frames", "--rate", RATE, "--params", start, "-p", "candidates:=5", "-p", "features:=500"
+
+    def run(out, *more):
+        with pytest.MonkeyPatch.context() as patch, redirect_stdout(StringIO()) as printed:
+            patch.setattr(tuning, "MIN_WRONG", 10)  # the walk is short
+            assert cli("tune", folder, *fixed, "--trials", 3, "--out", out, *more) == 0
+        return printed.getvalue().replace(str(out), ""), out.read_text()
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def tuned(folder, tune):
+    return tune(folder.parent / "tuned.yaml", "--jobs", 1)
+
+
+def test_a_run_with_the_tuned_file_finds_what_tuning_promised(folder, tuned, tmp_path):
+    config = load_config(folder.parent / "tuned.yaml")
+    assert (config.candidates, config.map) == (5, str(folder.parent / "my.map"))
+    assert not (folder.parent / "my.map").exists()
+    arguments = "--params", folder.parent / "tuned.yaml", "--map", "", "--min-recall", 70, "--max-false", 0
+    assert cli("eval", folder, "--rate", RATE, *arguments, "--out", tmp_path) == 0
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    assert config.min_score >= 1.5 * metrics["highest_wrong_score"]
+    fit, held_out = np.array(re.findall(r"(\d+)/(\d+)", re.search("written.*", tuned[0])[0]), int)
+    found, wanted = fit + held_out
+    assert held_out[0] > 0
+    assert (metrics["loop_frames"], metrics["recall"]) == (wanted, round(100 * found / wanted, 1))
+
+
+def test_processes_give_the_same_result(tune, tuned, tmp_path):
+    assert tune(tmp_path / "tuned.yaml", "--jobs", 2) == tuned
+
+
+def test_a_cluster_gives_the_same_result(tune, tuned, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **loopback) as cluster:
+        assert tune(tmp_path / "tuned.yaml", "--scheduler", cluster.scheduler_address) == tuned
+        assert sum(worker.state.executed_count for worker in cluster.workers.values()) >= 2
+
+
+def test_mistakes_are_one_line(folder, tmp_path, capsys, monkeypatch):
+    mine, out = tmp_path / "mine.yaml", tmp_path / "out.yaml"
+    mine.write_text("# mine")
+    (tmp_path / "1.jpg").symlink_to(folder / "1.jpg")
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    for arguments, message in [
+        ([folder, "--out", tmp_path], "is a folder"),
+        ([folder, "--params", mine, "--out", mine], "would replace"),
+        ([tmp_path, "--out", out], "needs the truth"),
+        ([folder, "--out", out, "--margin", 0.5], "--margin must"),
+        ([folder, "--out", out, "--trials", 0], "at least 1"),
+        ([folder, "--out", out, "--truth", "a", "--truth", "b"], "--truth once"),
+        ([folder, "--out", out, "--scheduler", "nowhere"], "needs Dask"),
+    ]:
+        assert cli("tune", *arguments) == 1
+        assert message in capsys.readouterr().err
+    assert (mine.read_text(), out.exists()) == ("# mine", False)
+
+
+def scores(found, false, wrong=MIN_WRONG):
+    return Scores(np.array(found, float), np.array(false, float), wrong)
+
+
+@pytest.mark.parametrize(
+    ("start", "trial", "expected"),
+    [
+        # Borne out; and the same with a wrong score that only the held-out frames show.
+        (([0.8], [], [0.9], []), ([0.8], [0.2], [0.9], [0.2]), {"min_score": 0.6, "candidates": 8}),
+        (([0.8], [], [0.9], []), ([0.8], [0.2], [0.9], [0.5]), {"min_score": 0.76, "candidates": 8}),
+        # A false loop on the held-out frames, a loss there, and too little evidence.
+        (([0.8], [], [0.9], []), ([0.8], [0.2], [0.9], [0.7]), {}),
+        (([0.8, 0.8], [], [2], []), ([0.8, 0.8], [], [0.1], []), {}),
+        (([0.8], [], [0.9], [], 5), ([0.8], [], [0.9], [], 5), {}),
+        # The start itself is unsafe.
+        (([3], [], [3], [1.25], 5), ([3], [], [3], [1.25], 5), {"min_score": 1.88}),
+    ],
+)
+def test_only_evidence_loosens_the_parameters(start, trial, expected):
+    first, best = (Trial(scores(*each[:2], *each[4:]), scores(*each[2:4])) for each in (start, trial))
+    config = Config(min_score=1.0)
+    choice = Tuner(config, (), 1.5).choose(first, config.updated({"min_score": 0.6, "candidates": 8}), best)
+    assert choice.config == config.updated(expected)
