@@ -24,15 +24,19 @@
   <exec_depend>visualization_msgs</exec_depend>
 
   <exec_depend>python3-jinja2</exec_depend>
+  <exec_depend>python3-joblib</exec_depend>
   <exec_depend>python3-matplotlib</exec_depend>
-  <exec_depend>python3-numba</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-opencv</exec_depend>
-  <exec_depend>python3-rosbags-pip</exec_depend>
   <exec_depend>python3-scipy</exec_depend>
   <exec_depend>python3-sklearn</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
+
+  <!-- Where these two are left out, they come from pip: see docs/install.md.
+       Ubuntu 24.04 has no numba, and from that release on rosdep may not call pip. -->
+  <exec_depend condition="$ROS_DISTRO != jazzy and $ROS_DISTRO != kilted">python3-numba</exec_depend>
+  <exec_depend condition="$ROS_DISTRO == humble">python3-rosbags-pip</exec_depend>
 
   <test_depend>python3-hypothesis</test_depend>
   <test_depend>python3-pytest</test_depend>
