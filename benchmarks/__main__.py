@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cv2
 
-from benchmarks import big_map, library, maps, poses
+from benchmarks import big_map, evaluation, library, maps, poses
 from benchmarks.measuring import Figure
 from benchmarks.workload import Workload
 from dbow_loop.errors import DbowLoopError
@@ -27,6 +27,10 @@ ROWS: dict[str, Callable[[Workload], Iterator[Figure]]] = {
     "throughput": maps.throughput,
     "large": big_map.large,
     "patrol": big_map.patrol,
+    "overhead": evaluation.overhead,
+    "report": evaluation.long_report,
+    "tuning": evaluation.tuning,
+    "tuned": evaluation.tuning_gain,
     # Imported on demand, because the other rows need no ROS.
     "start": lambda _: import_module("benchmarks.node").start(),
     "load": lambda _: import_module("benchmarks.node").load(),
@@ -45,7 +49,7 @@ def main() -> None:
         default=Path.home() / ".cache" / "dbow_loop" / "benchmarks",
         help="keeps descriptors, the trained tree and maps; empty it to renew them (default: %(default)s)",
     )
-    parser.add_argument("--scale", type=float, default=1.0, help="share of `large` and `patrol` to run")
+    parser.add_argument("--scale", type=float, default=1.0, help="share of the long rows' work to do")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(ROWS):
         parser.error(f"there is no row {min(unknown)}; choose from {', '.join(ROWS)}")

@@ -1,0 +1,126 @@
+"""What `eval` and `tune` cost and gain, run as commands with their start-up."""
+
+import csv
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from benchmarks.measuring import Figure
+from benchmarks.workload import Workload
+from dbow_loop.errors import InputError
+from dbow_loop.replay.folder import image_files
+
+_LONG, _LAPS = 50_000, 2.5
+_TRIALS, _REPEATS = 50, 3
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_mb: float
+    output: str
+
+
+def overhead(workload: Workload) -> Iterator[Figure]:
+    """The best of several runs, taken in turns."""
+    with TemporaryDirectory() as out:
+        arguments = workload.folder("kitti00"), "--all-frames", "--out", out
+        turns = range(_scaled(workload, _REPEATS))
+        costs = [[_command(name, *arguments)[:2] for name in ("run", "eval")] for _ in turns]
+    for clock, (run, evaluation) in zip(("wall", "CPU"), np.min(costs, axis=0).T, strict=True):
+        yield Figure(f"run on kitti00, {clock} time", run, "s")
+        yield Figure(f"what eval adds to it, {clock} time", 100 * (evaluation / run - 1), "%")
+
+
+def long_report(workload: Workload) -> Iterator[Figure]:
+    frames = _scaled(workload, _LONG)
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        _write_long_run(folder, image_files(workload.folder("kitti00").absolute() / "image_0"), frames)
+        cost = _command("eval", folder, "--rate", 10, "--run", folder)
+        size = (folder / "report.html").stat().st_size
+    yield Figure(f"scoring and reporting {frames} frames", cost.seconds, "s")
+    yield Figure("its peak memory", cost.peak_mb, "MB")
+    yield Figure("its report", size / 2**20, "MB")
+
+
+def tuning(workload: Workload) -> Iterator[Figure]:
+    cost = _tune(workload, workload.folder("kitti00"))
+    if "best trial" not in cost.output:
+        raise InputError(f"tune ran no trials:\n{cost.output}")
+    yield Figure(f"{_scaled(workload, _TRIALS)} trials on kitti00 in 2 processes", cost.seconds, "s")
+
+
+def tuning_gain(workload: Workload) -> Iterator[Figure]:
+    """The best trial is chosen without the held-out frames; the written file may be made safer by them."""
+    with TemporaryDirectory() as scratch:
+        _write_hard_input(Path(scratch), workload.folder("gardens_night"))
+        output = _tune(workload, Path(scratch)).output
+    for name, found, wanted, false in re.findall(
+        r"(?m)^(start|best trial|written) .* (\d+)/(\d+) +\S+ +(\d+)", output
+    ):
+        yield Figure(f"blurred night, held-out frames, {name}: recall", 100 * int(found) / int(wanted), "%")
+        yield Figure(f"blurred night, held-out frames, {name}: false loops", int(false), "")
+
+
+def _scaled(workload: Workload, count: int) -> int:
+    return max(1, round(workload.scale * count))
+
+
+def _tune(workload: Workload, source: Path) -> Cost:
+    with TemporaryDirectory() as out:
+        options = "--all-frames", "--jobs", 2, "--trials", _scaled(workload, _TRIALS)
+        return _command("tune", source, *options, "--out", f"{out}/tuned.yaml")
+
+
+def _command(*arguments: object) -> Cost:
+    start = time.perf_counter()
+    with TemporaryFile("w+") as log:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "dbow_loop", *map(str, arguments)], stdout=log, stderr=log
+        )
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        log.seek(0)
+        output = log.read()
+    if process.returncode:
+        raise InputError(f"dbow-loop {arguments[0]} failed:\n{output}")
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output)
+
+
+def _write_long_run(folder: Path, real: list[Path], count: int) -> None:
+    """Made-up candidates, up to five a frame, on laps of a circle over real images."""
+    random, frames, lap = np.random.default_rng(0), np.arange(count), round(count / _LAPS)
+    for frame in frames:
+        (folder / f"{frame}.jpg").symlink_to(real[frame % lap % len(real)])
+    turn, poses = 2 * np.pi * frames / lap, np.zeros((count, 8))
+    poses[:, 0] = frames / 10
+    poses[:, 1:3] = lap / 10 * np.c_[np.cos(turn), np.sin(turn)]
+    poses[:, 6:] = np.c_[np.sin(turn / 2), np.cos(turn / 2)]
+    np.savetxt(folder / "groundtruth.txt", poses, "%.6f")
+    rows = [(query, random.integers(query), random.exponential(0.12)) for query in frames[1:].repeat(4)]
+    rows += [(query, query - lap, random.exponential(4)) for query in frames[lap:]]
+    for name, kept in (("candidates", rows), ("loops", [row for row in rows if row[2] >= 1])):
+        with (folder / f"{name}.csv").open("w", newline="") as file:
+            csv.writer(file).writerows([("query_index", "match_index", "score"), *kept])
+
+
+def _write_hard_input(folder: Path, source: Path) -> None:
+    """The second walk is blurred, dim and noisy."""
+    (folder / "truth").symlink_to(source.absolute() / "truth")
+    files, random = image_files(source / "images"), np.random.default_rng(0)
+    for index, file in enumerate(files):
+        image = cv2.imread(str(file), cv2.IMREAD_GRAYSCALE)
+        if index >= len(files) // 2:
+            blurred = cv2.GaussianBlur(image, (0, 0), image.shape[1] / 100)
+            image = (0.3 * blurred + random.normal(0, 10, image.shape)).clip(0, 255).astype(np.uint8)
+        cv2.imwrite(str(folder / f"{index}.png"), image)
