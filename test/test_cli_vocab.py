@@ -1,14 +1,19 @@
-import argparse
-
 import cv2
 import numpy as np
 import pytest
+from label_samples import fit_quickly
 from recordings import encoded, write_bag
 from vocabulary_samples import fbow, random_nodes
 
-from dbow_loop import Vocabulary
-from dbow_loop.cli import vocab
+from dbow_loop import LoopDetector, Vocabulary
+from dbow_loop.cli.main import build_parser
+from dbow_loop.config import Config
+from dbow_loop.encoders.contract import unit
 from dbow_loop.errors import InputError
+from dbow_loop.features import place_training
+from dbow_loop.features.extractor import Extractor
+from dbow_loop.features.place_model import PlaceModel
+from dbow_loop.replay.rendered import LAP_SECONDS, walk
 
 PICTURES = [
     cv2.blur(np.random.default_rng(i).integers(0, 256, (240, 320, 3), np.uint8), (3, 3)) for i in range(6)
@@ -16,9 +21,7 @@ PICTURES = [
 
 
 def run(*words):
-    parser = argparse.ArgumentParser()
-    vocab.register(parser.add_subparsers())
-    arguments = parser.parse_args(["vocab", *map(str, words)])
+    arguments = build_parser().parse_args(["vocab", *map(str, words)])
     arguments.handler(arguments)
 
 
@@ -71,11 +74,61 @@ def test_a_broken_image_is_skipped_and_named(tmp_path, capsys):
         ("v.txt", ["--branching", 32], "ORB-SLAM"),
         ("v.npz", ["--depth", 0], "depth"),
         ("v.npz", ["--max-images", 0], "max-images"),
+        ("v.npz", ["--place-model", "missing/p.npz"], "not a folder"),
+        ("v.npz", ["--place-model", "image.png"], "FILE.npz"),
     ],
 )
 def test_bad_options_are_refused_before_the_input_is_read(tmp_path, out, more, cause):
     with pytest.raises(InputError, match=cause):
         run("train", tmp_path / "absent", "--out", tmp_path / out, *more)
+
+
+def test_the_place_model_never_replaces_the_vocabulary(tmp_path):
+    with pytest.raises(InputError, match="other than --out"):
+        run("train", tmp_path, "--out", tmp_path / "v.npz", "--place-model", tmp_path / "v.npz")
+
+
+def test_the_detector_finds_loops_with_both_trained_files(tmp_path, monkeypatch):
+    fit_quickly(monkeypatch)
+    route = walk(rate=1.5, size=(320, 240))
+    views = [frame.image() for frame in route.frames]
+    run("train", folder_of(tmp_path / "site", views), "--out", tmp_path / "site.npz", "--depth", 3)
+    files = {"vocabulary": str(tmp_path / "site.npz"), "place_model": str(tmp_path / "site.place.npz")}
+    detector = LoopDetector(config=Config(all_frames=True, **files))
+    results = [
+        detector.process(view, frame.stamp_ns) for view, frame in zip(views, route.frames, strict=True)
+    ]
+    lags = [(loop.query.stamp_ns - loop.match.stamp_ns) / 1e9 for result in results for loop in result.loops]
+    assert len(lags) >= 5 and lags == pytest.approx([LAP_SECONDS] * len(lags), abs=4)
+
+    # The fit has seen both laps, and must not have learnt to tell them apart.
+    model, extractor = PlaceModel.load(files["place_model"]), Extractor(Config())
+    vectors = unit(
+        np.float32([model.vector(model.patches(extractor.view(view).thumbnail)) for view in views])
+    )
+    lap = round(1.5 * LAP_SECONDS)
+    assert np.median((vectors[lap:] * vectors[:-lap]).sum(axis=1)) > 0.5
+
+
+def test_too_few_images_still_give_the_vocabulary(tmp_path, capsys):
+    folder = folder_of(tmp_path / "images", PICTURES[:2])
+    run("train", folder, "--out", tmp_path / "a.npz", "--place-model", "none")
+    assert "place model" not in capsys.readouterr().err
+    run("train", folder, "--out", tmp_path / "b.npz")
+    assert "20 images or more, not 2" in capsys.readouterr().err
+    with pytest.raises(InputError, match="20 images or more"):
+        run("train", folder, "--out", tmp_path / "c.npz", "--place-model", tmp_path / "p.npz")
+    assert sorted(path.name for path in tmp_path.glob("*.npz")) == ["a.npz", "b.npz", "c.npz"]
+
+
+def test_of_many_images_few_thumbnails_are_kept_evenly_spaced(tmp_path, monkeypatch):
+    kept = []
+    monkeypatch.setattr(place_training, "MAX_IMAGES", 2)
+    monkeypatch.setattr(
+        place_training, "fit_to_site", lambda thumbnails, _: kept.extend(thumbnails) or PlaceModel.load()
+    )
+    run("train", folder_of(tmp_path / "images", PICTURES), "--out", tmp_path / "v.npz", "--depth", 1)
+    assert np.array_equal(kept, [Extractor(Config()).view(picture).thumbnail for picture in PICTURES[::4]])
 
 
 def test_convert_and_info(tmp_path, capsys):

@@ -105,6 +105,16 @@ def test_pca_keeps_no_more_dimensions_than_the_sets_span():
     assert FisherEncoder.fit(sets, 4, dimensions=50).encode(sets[0]).shape == (5,)
 
 
+@pytest.mark.parametrize("whitened", [3, 6, 100])
+def test_whitening_levels_the_first_dimensions_only(whitened):
+    sets = corpus()
+    encoder = fitted(FisherEncoder, dimensions=6, whitened=whitened)
+    plain = replace(encoder, pca=np.empty((0, 0)))
+    variances = (np.array([plain.encode(vectors) for vectors in sets]) @ encoder.pca.T).var(axis=0)
+    np.testing.assert_allclose(variances[:whitened], variances[0], 0.03)
+    assert (variances[whitened:] < 0.97 * variances[0]).all()
+
+
 @pytest.mark.parametrize("softness", [0.2, 1.0])
 def test_soft_words_share_each_vote_by_a_gaussian_of_the_distance(softness):
     encoder, vectors = fitted(SoftWordsEncoder, softness=softness), corpus(size=30)[0]

@@ -1,11 +1,11 @@
 """`dbow-loop labels`: learn the names of places, and name images."""
 
 import argparse
-import os
 import sys
 from pathlib import Path
 from typing import Any
 
+from dbow_loop.cli import options
 from dbow_loop.errors import FrameError, InputError
 
 
@@ -41,10 +41,9 @@ def train(arguments: argparse.Namespace) -> None:
     from dbow_loop.replay.labelled_folder import read_labelled
 
     out = arguments.out  # refused before the long work
-    if out.is_dir() or out.suffix.lower() in IMAGE_SUFFIXES:
-        raise InputError(f"cannot write the model to {out}, a folder or an image; name it such as places.npz")
-    if not os.access(f"{out.parent}/", os.W_OK):
-        raise InputError(f"cannot write {out}: {out.parent} is not a folder that can be written to")
+    if out.suffix.lower() in IMAGE_SUFFIXES:
+        raise InputError(f"cannot write the model to {out}, an image; name it such as places.npz")
+    options.check_writable(out)
     thumbnails, labels = read_labelled(
         arguments.folder, checked_thumbnail, lambda text: _say("warning", text)
     )

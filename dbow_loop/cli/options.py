@@ -1,11 +1,13 @@
 """Options that several subcommands share."""
 
 import argparse
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dbow_loop.config import Config
+from dbow_loop.errors import InputError
 
 if TYPE_CHECKING:
     from dbow_loop.replay import Recording
@@ -60,6 +62,14 @@ def print_warnings(recording: "Recording") -> None:
     """Say what could not be read. Call it after reading."""
     for warning in recording.warnings:
         print(f"dbow-loop: warning: {warning}", file=sys.stderr)
+
+
+def check_writable(path: Path) -> None:
+    """Refuse an output file before the long work that makes it."""
+    if path.is_dir():
+        raise InputError(f"cannot write {path}: it is a folder")
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise InputError(f"cannot write {path}: {path.parent} is not a folder that can be written to")
 
 
 def add_config_options(parser: argparse.ArgumentParser) -> None:

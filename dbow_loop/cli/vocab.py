@@ -1,7 +1,6 @@
 """`dbow-loop vocab`: train, convert and describe vocabularies."""
 
 import argparse
-import os
 import sys
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -13,6 +12,8 @@ from dbow_loop.config import Config
 from dbow_loop.errors import FrameError, InputError
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from dbow_loop.features.extractor import Description
     from dbow_loop.replay import Recording
 
@@ -26,9 +27,14 @@ def register(subparsers: Any) -> None:
     )
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
 
-    trainer = actions.add_parser("train", help="train a vocabulary on your own images")
+    trainer = actions.add_parser("train", help="train a vocabulary and a place model on your own images")
     trainer.add_argument("inputs", type=Path, nargs="+", metavar="INPUT", help="bags, videos or folders")
     trainer.add_argument("--out", type=Path, required=True, metavar="FILE", help=_OUT_HELP)
+    trainer.add_argument(
+        "--place-model",
+        metavar="FILE|none",
+        help="where to write the place model (default: mine.place.npz for --out mine.npz)",
+    )
     trainer.add_argument(
         "--topic", help="the bags' image topic or the data sets' camera, if they have several"
     )
@@ -36,7 +42,7 @@ def register(subparsers: Any) -> None:
         ("--branching", 10, "children of a node"),
         ("--depth", 5, "levels, for up to branching^depth words"),
         ("--max-images", 5000, "of longer input, this many evenly spaced images are used"),
-        ("--seed", 0, "the same input and seed give the same file"),
+        ("--seed", 0, "the same input and seed give the same files"),
     ):
         trainer.add_argument(
             name, type=int, default=default, metavar="N", help=f"{meaning} (default: {default})"
@@ -58,12 +64,14 @@ def register(subparsers: Any) -> None:
 def train(arguments: argparse.Namespace) -> None:
     from tqdm import tqdm
 
+    from dbow_loop.features.place_training import MAX_IMAGES
     from dbow_loop.replay import open_input
     from dbow_loop.vocabulary.formats import orbslam
     from dbow_loop.vocabulary.training import check_training_options, train_vocabulary
 
     # Whatever can be refused is refused before the long work.
     _check_output(arguments.out)
+    place_file = _place_file(arguments)
     check_training_options(arguments.branching, arguments.depth, arguments.seed)
     if orbslam.names_text(arguments.out):
         orbslam.check_loader_limits(arguments.branching, arguments.depth)
@@ -71,13 +79,22 @@ def train(arguments: argparse.Namespace) -> None:
         raise InputError(f"--max-images must be at least 1, not {arguments.max_images}")
     recordings = [open_input(path, arguments.topic) for path in arguments.inputs]
 
-    images = [description.descriptors for description in _describe(recordings, arguments.max_images)]
+    images, thumbnails = [], []
+    stride = 1
+    for index, description in enumerate(_describe(recordings, arguments.max_images)):
+        images.append(description.descriptors)
+        if place_file and index % stride == 0:
+            thumbnails.append(description.thumbnail)
+            if len(thumbnails) > MAX_IMAGES:  # they stay evenly spaced, however many more come
+                thumbnails, stride = thumbnails[::2], 2 * stride
     with tqdm(total=arguments.depth, desc="Training", unit="level") as progress:
         vocabulary = train_vocabulary(
             images, arguments.branching, arguments.depth, arguments.seed, progress.update
         )
     vocabulary.save(arguments.out)
-    print(f"Wrote {arguments.out}: {len(vocabulary)} words from {len(images)} images")
+    print(f"Wrote {arguments.out}: {len(vocabulary)} words from {len(images)} images", flush=True)
+    if place_file:
+        _train_place_model(thumbnails, place_file, arguments)
 
 
 def convert(arguments: argparse.Namespace) -> None:
@@ -114,10 +131,32 @@ def info(arguments: argparse.Namespace) -> None:
 def _check_output(path: Path) -> None:
     if path.suffix.lower() not in (".npz", ".txt"):
         raise InputError(f"cannot tell which format to write to {path}: name it {_OUT_HELP}")
-    if path.is_dir():
-        raise InputError(f"cannot write {path}: it is a folder")
-    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-        raise InputError(f"cannot write {path}: {path.parent} is not a folder that can be written to")
+    options.check_writable(path)
+
+
+def _place_file(arguments: argparse.Namespace) -> Path | None:
+    if arguments.place_model == "none":
+        return None
+    path = Path(arguments.place_model or arguments.out.with_suffix(".place.npz"))
+    if path.suffix.lower() != ".npz" or path.resolve() == arguments.out.resolve():
+        raise InputError(f"--place-model must be none or a FILE.npz other than --out, not {path}")
+    options.check_writable(path)
+    return path
+
+
+def _train_place_model(thumbnails: list["np.ndarray"], path: Path, arguments: argparse.Namespace) -> None:
+    from dbow_loop.features.place_training import fit_to_site
+
+    print("Fitting the place model", flush=True)
+    try:
+        model = fit_to_site(thumbnails, arguments.seed)
+    except InputError as error:
+        if arguments.place_model:  # it was asked for by name
+            raise
+        print(f"dbow-loop: warning: {error}; use the vocabulary with the one that ships", file=sys.stderr)
+        return
+    model.save(path)
+    print(f"Wrote {path}: a place model from {len(thumbnails)} images")
 
 
 def _describe(recordings: list["Recording"], most: int) -> Iterator["Description"]:

@@ -77,17 +77,20 @@ class FisherEncoder:
         parts: Sequence[str] = ("means", "deviations"),
         regions: np.ndarray | None = None,
         dimensions: int | None = None,
-        whiten: bool = False,
+        whitened: int | None = None,
         seed: int = 0,
     ) -> "FisherEncoder":
-        """Fit one mixture to the whole corpus. `components` defaults to all, `dimensions` to no PCA."""
+        """Fit one mixture to the whole corpus. `components` defaults to all, `dimensions` to no PCA.
+
+        The first `whitened` of PCA's dimensions are scaled to like variances.
+        """
         from sklearn.decomposition import FastICA
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.mixture import GaussianMixture
 
         if not parts or set(parts) - set(PARTS):
             raise InputError(f"the parts of a Fisher vector are {', '.join(PARTS)}; got {list(parts)}")
-        check_counts(gaussians=gaussians, components=components, dimensions=dimensions)
+        check_counts(gaussians=gaussians, components=components, dimensions=dimensions, whitened=whitened)
         if regions is not None and not _are_regions(np.asarray(regions)):
             raise InputError("the regions must be a table of shares from 0 to 1, a row for each region")
         vectors = sample_vectors(sets, gaussians, seed)
@@ -112,10 +115,10 @@ class FisherEncoder:
             *([], np.empty((0, 0))),
         )
         encoder = cls(*(np.array(array, np.float32) for array in arrays))
-        return encoder if dimensions is None else encoder._with_pca(sets, dimensions, whiten, seed)
+        return encoder if dimensions is None else encoder._with_pca(sets, dimensions, whitened, seed)
 
     def _with_pca(
-        self, sets: Sequence[np.ndarray], dimensions: int, whiten: bool, seed: int
+        self, sets: Sequence[np.ndarray], dimensions: int, whitened: int | None, seed: int
     ) -> "FisherEncoder":
         from sklearn.decomposition import PCA
 
@@ -126,7 +129,8 @@ class FisherEncoder:
         # N sets span N − 1 directions. One more would be arbitrary, and whitening would make it the loudest.
         pca = PCA(min(dimensions, len(encoded) - 1, encoded.shape[1]), random_state=seed).fit(encoded)
         axes, variances = pca.components_, pca.explained_variance_
-        if whiten:  # so that the few ways in which all sets differ most do not decide their likeness
+        if whitened:  # so that the few ways in which all sets differ most do not decide their likeness
+            variances = np.maximum(variances, variances[:whitened][-1])
             axes = axes * np.sqrt(variances[0] / (variances + 1e-3 * variances[0]))[:, None]
         return replace(self, pca_centre=pca.mean_, pca=np.ascontiguousarray(axes, np.float32))
 

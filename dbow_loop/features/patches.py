@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from dbow_loop.errors import FrameError
-from dbow_loop.features.dense import dense_gradients, make_thumbnail
+from dbow_loop.features.dense import SIDE, dense_gradients, make_thumbnail
 from dbow_loop.images import to_grey
 
 
 def checked_thumbnail(image: np.ndarray) -> np.ndarray:
-    """Reduce a grey, BGR or BGRA image as the detector does. A thumbnail stays as it is."""
-    thumbnail = make_thumbnail(to_grey(image))
+    """Reduce a grey, BGR or BGRA image as the detector does. A thumbnail is not copied."""
+    grey = to_grey(image)
+    thumbnail = grey if grey.shape == (SIDE, SIDE) else make_thumbnail(grey)
     if thumbnail.min() == thumbnail.max():
         raise FrameError("the image is blank")
     return thumbnail

@@ -28,20 +28,13 @@ class PlaceModel:
         self.encoder = encoder
 
     @classmethod
-    def fit(cls, thumbnails: Sequence[np.ndarray], seed: int = 0) -> "PlaceModel":
+    def fit(cls, thumbnails: Sequence[np.ndarray], seed: int = 0, whitened: int = DIMENSIONS) -> "PlaceModel":
         if len(thumbnails) <= DIMENSIONS:
             raise InputError(f"a place model needs more than {DIMENSIONS} images, not {len(thumbnails)}")
         regions = grid_regions(rows=3, columns=2)
         return cls(
             FisherEncoder.fit(
-                Patches(thumbnails),
-                _GAUSSIANS,
-                COMPONENTS,
-                ["means"],
-                regions,
-                DIMENSIONS,
-                whiten=True,
-                seed=seed,
+                Patches(thumbnails), _GAUSSIANS, COMPONENTS, ["means"], regions, DIMENSIONS, whitened, seed
             )
         )
 

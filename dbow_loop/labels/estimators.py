@@ -64,7 +64,7 @@ class FisherVectors(_Encoder):
         parts: Sequence[str] = ("means", "deviations"),
         regions: np.ndarray | None = None,
         dimensions: int | None = None,
-        whiten: bool = False,
+        whitened: int | None = None,
         seed: int = 0,
     ) -> None:
         self.gaussians = gaussians
@@ -72,7 +72,7 @@ class FisherVectors(_Encoder):
         self.parts = parts
         self.regions = regions
         self.dimensions = dimensions
-        self.whiten = whiten
+        self.whitened = whitened
         self.seed = seed
 
 

@@ -9,6 +9,8 @@ _SHIFT_DIMENSIONS = 10  # in many more, all points are about equally far apart a
 _SHIFTS = 30
 _NARROWINGS = 12
 _MIN_FOR_TSNE = 10
+_PERPLEXITY = 30
+_STEPS, _EARLY_STEPS, _EXAGGERATION = 250, 60, 8
 _BLOCK = 4096
 
 
@@ -80,16 +82,39 @@ def _modes(points: np.ndarray, bandwidth: float) -> np.ndarray:
 
 
 def _lay_out(vectors: np.ndarray) -> np.ndarray:
-    points = _principal(vectors, 50)
+    """Exact t-SNE. On a sample this small, scikit-learn's takes far longer."""
+    points = _principal(vectors, 50).astype(np.float32)
     spread = points[:, 0].std()
     if len(points) < _MIN_FOR_TSNE or spread < 1e-6:
         return points[:, :2]
-    from sklearn.manifold import TSNE
+    wanted = _affinities(points / spread)
+    noise = np.random.default_rng(0).normal(0, 1e-4, (len(points), 2))
+    positions = (points[:, :2] * (0.01 / spread) + noise).astype(np.float32)
+    velocity, ones = np.zeros_like(positions), np.ones((len(points), 1), np.float32)
+    for step in range(_STEPS):
+        exaggeration = _EXAGGERATION if step < _EARLY_STEPS else 1
+        squares = (positions**2).sum(axis=1, keepdims=True)
+        # 1 / (1 + distance²) for all pairs, by one product.
+        kernel = 1 / (
+            np.hstack([positions, squares + 1, ones]) @ np.hstack([-2 * positions, ones, squares]).T
+        )
+        pull = (wanted - kernel / np.float32(exaggeration * (kernel.sum() - len(points)))) * kernel
+        sums = pull @ np.hstack([positions, ones])
+        velocity = 0.8 * velocity + len(points) * (sums[:, :2] - sums[:, 2:] * positions)
+        positions += velocity
+    return positions.astype(np.float64)
 
-    start = points[:, :2] * (1e-4 / spread) + np.random.default_rng(0).normal(0, 1e-6, (len(points), 2))
-    perplexity = min(30, (len(points) - 1) / 3)
-    layout = TSNE(perplexity=perplexity, init=start, learning_rate=50.0, random_state=0)
-    return layout.fit_transform(points).astype(np.float64)
+
+def _affinities(points: np.ndarray) -> np.ndarray:
+    """Gaussians, each as wide as gives its point the same number of neighbours; symmetric, with sum 1."""
+    squares = squared_distances(points, points) + np.diag(np.full(len(points), 1e9, np.float32))
+    neighbours = min(_PERPLEXITY, (len(points) - 1) / 3)
+    sharpness = np.zeros(len(points), np.float32)  # its logarithm, found by bisection
+    for halving in range(10):
+        shares = softmax(-squares * np.exp(sharpness))
+        entropies = -(shares * np.log(shares)).sum(axis=0)
+        sharpness += np.sign(entropies - np.log(neighbours)) * 8 / 2**halving
+    return (shares + shares.T) / (2 * len(points))
 
 
 def _between(vectors: np.ndarray, sample: np.ndarray, positions: np.ndarray) -> np.ndarray:
