@@ -8,7 +8,8 @@ from setuptools import find_packages, setup
 
 NAME = "dbow_loop"
 MANIFEST = ElementTree.parse("package.xml")
-BY_COLCON = not {"install", "develop"}.isdisjoint(sys.argv)  # pip uses neither command
+# colcon inspects the package with the first and builds it with one of the others. pip uses none of them.
+BY_COLCON = not {"--dry-run", "install", "develop"}.isdisjoint(sys.argv)
 LIBRARIES = [
     "Jinja2>=3.0",
     "joblib>=0.17",

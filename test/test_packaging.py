@@ -76,3 +76,9 @@ def test_an_installation_as_by_colcon_is_complete(setup, tmp_path):
     environment = os.environ | {"PYTHONPATH": str(package.parent)}
     version = subprocess.check_output([prefix / "bin/dbow-loop", "--version"], cwd=tmp_path, env=environment)
     assert version.split() == [b"dbow-loop", dbow_loop.__version__.encode()]
+
+
+def test_colcon_learns_of_the_wrapper_that_a_symlink_install_must_link():
+    inspect = "import setuptools; from distutils.core import run_setup\n"
+    inspect += "print(run_setup('setup.py', ['--dry-run'], stop_after='init').data_files)"
+    assert b"bin/dbow-loop" in subprocess.check_output([sys.executable, "-c", inspect], cwd=ROOT)
