@@ -1,7 +1,9 @@
 """Read and write ROS 2 parameter files without ROS, giving them the meaning that rcl gives them."""
 
 import re
+from collections import ChainMap
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -52,20 +54,32 @@ def read_parameters(path: str | Path, node: str | None = None) -> Values:
 
     `node` is a full name such as /robot/dbow_loop. Without it, the file tells the namespace.
     """
-    with Path(path).open("rb") as file:
-        content = file.read(MAX_FILE_BYTES + 1)
-    try:
-        if len(content) > MAX_FILE_BYTES:
-            raise ConfigError(f"a parameter file may have {MAX_FILE_BYTES >> 20} MiB at most")
-        sections = _sections(content)
+    with _sections_of(path) as sections:
         name = "/" + node.lstrip("/") if node else _addressed_node(sections)
         values = _values_for(name, sections)
         if not values:
             found = f"; it has sections for {', '.join(sections)}" if sections else ""
             raise ConfigError(f"the file sets no parameter of the node {name}{found}")
-    except ConfigError as error:
-        raise ConfigError(f"{path}: {error}") from None
     return values
+
+
+def check_files_apply(paths: Iterable[str], node: str) -> None:
+    """Refuse a file that ROS would silently ignore, because its sections are for another name or namespace.
+
+    A file with use_sim_time alone is fine, as is another node's file beside this one's: launch passes both.
+    """
+    idle: dict[str, Values] = {}
+    is_configured = False
+    for path in paths:
+        with _sections_of(path) as sections:
+            values = without_ros_parameters(dict(ChainMap(*sections.values())))
+            if _values_for(node, sections):
+                is_configured = True
+            elif values or not sections:
+                idle[path] = values
+    for path, values in idle.items():
+        if not is_configured or values.keys() & PARAMETERS:
+            read_parameters(path, node)  # which says what is wrong with it
 
 
 def parse_override(text: str) -> tuple[str, Any]:
@@ -104,6 +118,19 @@ def format_value(value: Value) -> str:
     """Spell a value so that rcl and YAML libraries agree on its type."""
     style = '"' if isinstance(value, str) else None
     return yaml.safe_dump(value, default_style=style, allow_unicode=True, width=2**30).split("\n")[0]
+
+
+@contextmanager
+def _sections_of(path: str | Path) -> Iterator[dict[str, Values]]:
+    """A file's sections. Errors in reading or using them name the file."""
+    with Path(path).open("rb") as file:
+        content = file.read(MAX_FILE_BYTES + 1)
+    try:
+        if len(content) > MAX_FILE_BYTES:
+            raise ConfigError(f"a parameter file may have {MAX_FILE_BYTES >> 20} MiB at most")
+        yield _sections(content)
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
 
 
 def _sections(content: bytes) -> dict[str, Values]:

@@ -1,55 +1,26 @@
-"""The real node in a process of its own, and a second node that talks to it over DDS on loopback."""
+"""The tests' view of the real node, and frames to send it."""
 
-import atexit
-import itertools
-import os
-import signal
-import subprocess
 import sys
-import time
-from contextlib import ExitStack, closing
+from contextlib import closing
 from functools import cache
 
 import numpy as np
 import pytest
-import rclpy
-from diagnostic_msgs.msg import DiagnosticArray
-from nav_msgs.msg import Path
-from rcl_interfaces.srv import GetParameters, SetParameters
-from rclpy.executors import SingleThreadedExecutor
-from rclpy.parameter import Parameter
-from rclpy.qos import DurabilityPolicy, QoSProfile
+from node_forker import ForkedNode
 from rclpy.serialization import serialize_message
 from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_typestore
-from sensor_msgs.msg import Image, PointCloud2
-from std_msgs.msg import Header, UInt32
 from std_srvs.srv import Trigger
 
+from benchmarks.node_probe import FATES, LATCHED, NODE, PATIENCE, NodeProbe, rows, start_ros
 from benchmarks.rendered_rig import RenderedRig
 from dbow_loop.replay.rendered import pose_at, walk
-from dbow_loop.ros.context import keep_to_this_machine, ros_context
 from dbow_loop.ros.health import COUNTS
 from dbow_loop.ros.messages import to_header, to_image
 from dbow_loop.ros.player import Player
-from dbow_loop.ros.tables import LOOP_DETAILS
 
-PATIENCE = 180  # only a failing test, or a node that compiles, waits long
-NODE = [sys.executable, "-m", "dbow_loop.ros.main"]
+__all__ = ["LATCHED", "NODE", "PATIENCE", "rows", "start_ros"]
 CLI = [sys.executable, "-m", "dbow_loop"]
-OUTPUTS = {
-    "loops": Path,
-    "loop_details": PointCloud2,
-    "matches": PointCloud2,
-    "keyframes": Header,
-    "processed": Header,
-}
-LATCHED = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-_numbers = itertools.count()
-
-
-def rows(clouds, dtype=LOOP_DETAILS):
-    return np.frombuffer(b"".join(bytes(cloud.data) for cloud in clouds), dtype)
 
 
 def image(pixels, seconds, camera="camera"):
@@ -62,11 +33,16 @@ def lap():
     return [frame.image() for frame in walk(rate=1, size=(320, 240), laps=0.5).frames]
 
 
-def revisit(source):
-    """Return frames with that source of scale, and their true poses: a stretch of the walk, twice."""
+@cache
+def _revisit(source):
     rig, times = RenderedRig(size=(400, 300)), [*np.arange(1, 7, 0.4), *np.arange(25.2, 30, 0.4)]
     poses = [pose_at(seconds) for seconds in times]
     return [rig.frame(source, *at) for at in zip(poses, times, strict=True)], poses
+
+
+def revisit(source):
+    """Return frames with that source of scale, and their true poses: a stretch of the walk, twice."""
+    return tuple(map(list, _revisit(source)))
 
 
 def write_bag(path, frames):
@@ -79,15 +55,6 @@ def write_bag(path, frames):
                 topic, number, serialize_message(to_image(to_header(frame.stamp_ns, frame.camera), pixels))
             )
     return path
-
-
-@cache
-def start_ros():
-    """Once for all tests, so that they can share a node."""
-    keep_to_this_machine()
-    stack = ExitStack()
-    stack.enter_context(ros_context())
-    atexit.register(stack.close)
 
 
 @pytest.fixture
@@ -111,68 +78,34 @@ def shared_node(*ros_arguments):
     return running, node
 
 
-class Probe:
-    """Records what the node in a new namespace publishes."""
+class Probe(NodeProbe):
+    """It forks its node unless it needs an environment of its own, and can hand it to the next test."""
 
     def __init__(self, folder):
-        start_ros()
-        self.namespace = f"/test_{os.getpid()}_{next(_numbers)}"
-        self.name = f"{self.namespace}/dbow_loop"
-        self.node = rclpy.create_node("probe", namespace=self.namespace)
-        self.process = None
-        self.got = {}
-        self.status = None
-        self._publishers, self._zero, self._log_start = [], {}, 0
-        self._log = folder / f"{self.namespace[1:]}.log"
-        self._executor = SingleThreadedExecutor()
-        self._executor.add_node(self.node)
-        for output, kind in OUTPUTS.items():
-            self.record(kind, output)
-        self.record(UInt32, "session", LATCHED)
-        self.node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
-
-    def record(self, kind, output, qos=1000):
-        received = self.got[output] = []
-        self.node.create_subscription(kind, f"dbow_loop/{output}", received.append, qos)
-        return received
+        super().__init__(folder)
+        self._zero, self._log_start = {}, 0
 
     def spawn(self, command, **environment):
-        with self._log.open("w") as log:
-            self.process = subprocess.Popen(
-                command, stdout=log, stderr=log, env=os.environ | environment, start_new_session=True
-            )
-
-    def start(self, *ros_arguments, **environment):
-        self.spawn([*NODE, "--ros-args", "-r", f"__ns:={self.namespace}", *ros_arguments], **environment)
-        self.call(GetParameters, "get_parameters")  # once it answers, it has discovered our subscriptions
-        return self
+        if environment or command[: len(NODE)] != NODE:
+            super().spawn(command, **environment)
+        else:
+            self.process = ForkedNode(command[len(NODE) :], self.log_file)
 
     @property
     def log(self):
-        return self._log.read_text()[self._log_start :]
+        return super().log[self._log_start :]
 
     @property
     def level(self):
         return self.status and self.status.level
 
-    def value(self, key):
-        self.wait(lambda: self.status)
-        return next(pair.value for pair in self.status.values if pair.key == key)
-
     def count(self, key):
-        return int(self.value(key)) - self._zero.get(key, 0)
-
-    def wait(self, condition):
-        deadline = time.monotonic() + PATIENCE
-        while not condition():
-            assert time.monotonic() < deadline, f"waited in vain\n{self.status}\n{self.log}"
-            has_exited = self.process.poll() is not None
-            self._executor.spin_once(timeout_sec=0.05)
-            assert not has_exited or self.drain() or condition(), f"the node has exited\n{self.log}"
+        return super().count(key) - self._zero.get(key, 0)
 
     def wait_for_counts(self, frames):
         """Wait until diagnostics account for that many frames and all that they announce has arrived."""
-        self.wait(lambda: sum(map(self.count, ("processed", "dropped", "paused", "failed"))) >= frames)
+        self.wait(lambda: sum(map(self.count, FATES)) >= frames)
+        assert self.count("failed") == 0, self.log
         self.wait(
             lambda: (
                 len(self.got["keyframes"]) == self.count("keyframes")
@@ -181,54 +114,15 @@ class Probe:
                 and len(self.got["matches"]) == len(self.got["loop_details"])
             )
         )
-        assert self.count("failed") == 0, self.log
-
-    def publisher(self, qos=100, kind=Image, topic="image", subscriptions=1):
-        publisher = self.node.create_publisher(kind, topic, qos)
-        self._publishers.append(publisher)
-        self.wait(lambda: publisher.get_subscription_count() >= subscriptions)
-        return publisher
-
-    def send(self, publisher, message):
-        """Publish one message and wait until the node is done with it."""
-        before = len(self.got["processed"])
-        publisher.publish(message)
-        self.wait(lambda: len(self.got["processed"]) > before)
 
     def play(self, frames):
         with closing(Player(self.name, PATIENCE, lambda: self.process.poll() is None)) as player:
             player.connect()
             return player.play(frames)
 
-    def call(self, kind, service, **request):
-        client = self.node.create_client(kind, f"dbow_loop/{service}")
-        self.wait(client.service_is_ready)
-        future, asked = None, 0
-
-        def is_answered():
-            nonlocal future, asked
-            # A service drops its answer if it has not discovered the client yet, so ask again.
-            if not future or (not future.done() and time.monotonic() - asked > 10):
-                future, asked = client.call_async(kind.Request(**request)), time.monotonic()
-            return future.done()
-
-        self.wait(is_answered)
-        self.node.destroy_client(client)
-        return future.result()
-
-    def interrupt(self):
-        """Press Ctrl-C and return the exit code."""
-        os.killpg(self.process.pid, signal.SIGINT)
-        return self.process.wait(PATIENCE)
-
-    def set(self, name, value):
-        parameters = [Parameter(name, value=value).to_parameter_msg()]
-        return self.call(SetParameters, "set_parameters", parameters=parameters).results[0]
-
     def afresh(self):
         """Hand a shared node to the next test: a new session, no publishers, and counts from 0."""
-        while self._publishers:
-            self.node.destroy_publisher(self._publishers.pop())
+        self.stop_publishing()
         self.wait(lambda: self.got["session"])
         session = self.got["session"][-1].data
         assert self.call(Trigger, "reset").success
@@ -240,17 +134,3 @@ class Probe:
         for output in self.got.keys() - {"session"}:
             self.got[output].clear()
         return self
-
-    def close(self):
-        self._executor.shutdown()
-        self.node.destroy_node()  # first, or the node would wait for it to acknowledge the last loops
-        if self.process and self.process.poll() is None:
-            self.interrupt()
-
-    def drain(self):
-        for _ in range(2000):
-            self._executor.spin_once(timeout_sec=0)
-
-    def _on_diagnostics(self, message):
-        if message.status[0].name.startswith(f"{self.name[1:]}:"):
-            self.status = message.status[0]

@@ -17,6 +17,7 @@ import ros_harness
 from diagnostic_msgs.msg import DiagnosticStatus
 from rcl_interfaces.srv import DescribeParameters, GetParameters
 from rclpy.qos import qos_profile_sensor_data
+from rclpy.subscription import Subscription
 from ros_harness import NODE, PATIENCE, image, rows
 from sensor_msgs.msg import CompressedImage, Image
 from std_srvs.srv import Trigger
@@ -83,6 +84,7 @@ def test_receives_each_frame_once_from_publishers_of_either_reliability(node, vi
     node.wait_for_counts(11)
     assert [header.stamp.sec for header in node.got["processed"]] == [0, 1, 2, 3, 4, 5, 6, 6, 6, 6, 7]
     assert "incompatible" not in node.log
+    assert node.count("lost") == 0, "each publisher numbers its own messages"
 
 
 def test_the_dds_profile_carries_large_best_effort_images(probe, views):
@@ -183,6 +185,20 @@ def test_overload_drops_and_counts_frames_while_services_answer(probe, views):
     assert "Traceback" not in probe.log
 
 
+@pytest.mark.skipif(not hasattr(Subscription, "CallbackType"), reason="this rclpy gives no sequence numbers")
+def test_frames_that_dds_overwrites_during_a_stall_are_counted(probe, views):
+    publisher = probe.start().publisher(qos=5)
+    probe.send(publisher, image(views[0], 0))
+    os.kill(probe.process.pid, signal.SIGSTOP)
+    for second in range(1, 200):
+        publisher.publish(image(views[0], second))
+    os.kill(probe.process.pid, signal.SIGCONT)
+    probe.wait(lambda: probe.count("received") + probe.count("lost") >= 200)
+    assert probe.count("received") + probe.count("lost") == 200
+    assert probe.count("lost") > 0
+    assert "DDS has lost" in probe.log
+
+
 def test_reset_and_live_thresholds_act_on_the_next_frames(node, views):
     publisher = node.publisher()
     assert node.set("min_age", 1000).successful
@@ -249,21 +265,70 @@ def test_a_bad_start_names_its_cause(probe, arguments, message):
     assert "Traceback" not in probe.log
 
 
+def section(node, values):
+    return f"{node}:\n  ros__parameters: {{{values}}}\n"
+
+
+def as_files(folder, texts):
+    for number, text in enumerate(texts):
+        (folder / f"{number}.yaml").write_text(text)
+        yield from ("--params-file", str(folder / f"{number}.yaml"))
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        [section("dbow_loop", "min_score: 3")],  # the node is in a namespace
+        [section("/**/dbow_lop", "min_scor: 3")],
+        [section("/**", "use_sim_time: true") + section("dbow_loop", "min_score: 3")],
+        [section("loop_node", "min_score: 3"), section("/**", "all_frames: true")],
+    ],
+)
+def test_a_parameter_file_that_applies_nothing_stops_the_start(probe, tmp_path, texts):
+    probe.spawn_node(*as_files(tmp_path, texts))
+    assert probe.process.wait(PATIENCE) == 1
+    assert f"0.yaml: the file sets no parameter of the node {probe.name}; it has sections" in probe.log
+
+
+@pytest.mark.parametrize(
+    ("texts", "min_score"),
+    [
+        ([section("/**", "use_sim_time: true")], 1),
+        ([section("planner", "tolerance: 1"), section("/**/dbow_loop", "min_score: 3")], 3),
+    ],
+)
+def test_the_other_files_that_launch_files_pass_do_no_harm(probe, tmp_path, texts, min_score):
+    probe.start(*as_files(tmp_path, texts))
+    (value,) = probe.call(GetParameters, "get_parameters", names=["min_score"]).values
+    assert value.double_value == min_score
+
+
 def test_a_start_that_compiles_says_so_and_can_be_interrupted(probe, tmp_path):
     probe.spawn(NODE, NUMBA_CACHE_DIR=str(tmp_path))
     probe.wait(lambda: "compiling" in probe.log)
     assert probe.interrupt() == 0
 
 
-def test_a_second_start_does_not_compile_and_sigterm_ends_it(probe):
-    probe.start()
-    probe.process.send_signal(signal.SIGTERM)
-    assert probe.process.wait(PATIENCE) == 0
-    probe.spawn(NODE, PYTHONPROFILEIMPORTTIME="1")
+def test_a_later_start_is_lean_keeps_to_one_core_and_ends_on_sigterm(running, probe):
+    script = """
+import sys
+from dbow_loop.ros.main import main
+code = main()
+print("loaded:", *sys.modules)
+import cv2, numba, threadpoolctl
+pools = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
+print("threads:", *{*pools, cv2.getNumThreads(), numba.config.NUMBA_NUM_THREADS})
+sys.exit(code)
+"""
+    many = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "4")
+    probe.spawn([sys.executable, "-c", script], **many)
     probe.wait(lambda: "listening" in probe.log)
+    probe.process.terminate()
+    assert probe.process.wait(PATIENCE) == 0
     assert "compiling" not in probe.log
     assert "dbow_loop.ros.node" in probe.log
     assert not re.search(r"dbow_loop\.labels|sklearn", probe.log), "without a label model"
+    assert "threads: 1\n" in probe.log
 
 
 def test_without_numba_it_prints_the_command_that_installs_it(probe):

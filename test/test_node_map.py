@@ -114,14 +114,15 @@ def test_nothing_published_is_lost_to_30_kills(tmp_path):
     for number in range(30):
         with closing(Probe(tmp_path)) as probe:
             if number % 5 == 4:  # while it opens the map, which it does once it has a ROS name
-                probe.spawn([*NODE, "--ros-args", "-r", f"__ns:={probe.namespace}", *arguments])
+                probe.spawn_node(*arguments)
                 probe.wait(lambda: probe.node.count_publishers("dbow_loop/markers"))
             else:
                 images = probe.start(*arguments).publisher()
                 probe.wait(lambda: probe.got["session"])
                 for second, view in enumerate(lap() * 2):
                     images.publish(image(view, second))
-                probe.wait(lambda done=chance.randrange(10): len(probe.got["processed"]) >= done)  # noqa: B008
+                done = chance.randrange(10)
+                probe.wait(lambda done=done: len(probe.got["processed"]) >= done)
             time.sleep(chance.uniform(0, 0.05))  # the random moment, not a wait for anything
             probe.process.kill()
             probe.process.wait(PATIENCE)

@@ -23,7 +23,7 @@ from dbow_loop.ros.messages import IMAGE_TYPES, depth_type, image_topic
 from dbow_loop.ros.topics import FEATURES, IMAGE, Topics
 from dbow_loop.ros.transforms import Transforms
 
-# Messages that DDS holds during a pause of the executor. It would drop uncounted what does not fit.
+# Messages that DDS holds during a pause of the executor. It overwrites the oldest when more come.
 _IMAGE_HISTORY, _POSE_HISTORY = 30, 1000
 _TRIGGER_TYPES = (Header, PoseStamped, Odometry)
 
@@ -109,7 +109,8 @@ class Camera:
         return Joiner(self._config, topic, rig, self._transforms.static.lookup, warn)
 
     def _input(self, role: str, kind: type, callback: Callable[[Any], None], history: int) -> Input:
-        return Input(self._node, kind, self.topics.names[role], self._health.guarded(callback), history)
+        topic, on_lost = self.topics.names[role], self._health.lost if role in (IMAGE, FEATURES) else None
+        return Input(self._node, kind, topic, self._health.guarded(callback), history, on_lost)
 
     def _subscribe(self, companion: Companion, kind: type, history: int) -> None:
         callback = partial(self._on_companion, companion)
@@ -147,6 +148,8 @@ class Camera:
             self._is_followed = True
             self.follow_publishers()
         if source is self._images and self._features.is_published:
+            self._health.count("received")
+            self._health.count("ignored")
             return
         self._last_arrival = time.monotonic()
         self._health.solved(f"silence {self.topics.base}")

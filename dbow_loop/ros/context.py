@@ -31,6 +31,6 @@ def keep_to_this_machine() -> None:
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
     if os.environ.get("ROS_DISTRO") == "humble":  # later releases warn about this older switch
         os.environ["ROS_LOCALHOST_ONLY"] = "1"
-    os.environ["ROS_DOMAIN_ID"] = str(50 + os.getpid() % 50)
+    os.environ["ROS_DOMAIN_ID"] = os.environ.get("DBOW_LOOP_DOMAIN_ID", str(50 + os.getpid() % 50))
     for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
         os.environ.pop(name, None)

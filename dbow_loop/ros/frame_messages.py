@@ -74,7 +74,7 @@ def to_messages(
     messages = {role: make() for role, make in makers.items() if role in roles}
     if frame.features is None:
         return messages | {IMAGE: image(frame.image)}
-    return messages | {FEATURES: loaded(frame.features, PointCloud2, lambda f: _to_features(header, f))}
+    return messages | {FEATURES: loaded(frame.features, PointCloud2, lambda f: to_features(header, f))}
 
 
 def to_camera_info(header: Header, calibration: Calibration | None) -> CameraInfo:
@@ -117,7 +117,7 @@ def _to_pose(matrix: np.ndarray | None) -> Pose:
     return Pose(orientation=Quaternion(w=0.0)) if transform is None else to_pose(rigid.to_values(transform))
 
 
-def _to_features(header: Header, given: Features) -> PointCloud2:
+def to_features(header: Header, given: Features) -> PointCloud2:
     features = given.checked()
     columns = dict(zip("uv", features.pixels.T, strict=True))
     columns |= {"angle": features.angles, "octave": features.octaves, "descriptor": features.descriptors}

@@ -17,9 +17,11 @@ from dbow_loop.result import KeyframeInfo, Loop, PoseKind, Result, Stage
 
 QUIET_SECONDS = 5.0  # between two log lines of one kind; also how long a problem stays in /diagnostics
 _WARN, _ERROR = DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+_BEST_EFFORT_ADVICE = "a best-effort camera may be losing frames; see config/fastdds.xml"
 _COMPANIONS = ("calibration", "depth", "right", "odometry", "mounting")  # fields of Frame
 COUNTS = (
-    *("received", "processed", "dropped", "paused", "unusable", "late", "failed", "stamp gaps"),
+    *("lost", "received", "processed", "dropped", "paused", "ignored", "failed"),
+    *("unusable", "late", "stamp gaps"),
     *(f"with {name}" for name in _COMPANIONS),
     *("keyframes", "erased", "loops", "metric loops"),
 )
@@ -77,8 +79,11 @@ class Health:
         if self._gaps.precede((topic, frame.camera), frame.stamp_ns):
             count = self.count("stamp gaps")
             if is_lossy:
-                advice = "a best-effort camera may be losing frames; see config/fastdds.xml"
-                self.warn("gaps", f"gaps in the stamps ({count}): {advice}")
+                self.warn("gaps", f"gaps in the stamps ({count}): {_BEST_EFFORT_ADVICE}")
+
+    def lost(self, number: int, is_best_effort: bool) -> None:
+        cause = _BEST_EFFORT_ADVICE if is_best_effort else "they come faster than the node can read them"
+        self.warn("gaps", f"DDS has lost {self.count('lost', number)} frames: {cause}")
 
     def dropped(self) -> None:
         self.warn(

@@ -9,6 +9,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription, SubscriptionEventCallbacks
 
 _REMEMBERED_MESSAGES = 1000
+_RELIABLE, _BEST_EFFORT = +1, -1
 
 
 def published_types(node: Node, topic: str) -> set[str]:
@@ -20,6 +21,10 @@ def _type_name(publisher: Any) -> str:
     return publisher.topic_type.rpartition("/")[2]
 
 
+def _side(publisher: Any) -> int:
+    return _BEST_EFFORT if publisher.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT else _RELIABLE
+
+
 class Input:
     """Hands each stamped message on `topic` to `callback`, once.
 
@@ -28,8 +33,18 @@ class Input:
     """
 
     def __init__(
-        self, node: Node, kind: type, topic: str, callback: Callable[[Any], None], depth: int
+        self,
+        node: Node,
+        kind: type,
+        topic: str,
+        callback: Callable[[Any], None],
+        depth: int,
+        on_lost: Callable[[int, bool], None] | None = None,
     ) -> None:
+        """`on_lost` learns how many messages DDS lost or overwrote, and whether they were best-effort."""
+        self._on_lost = on_lost
+        self._sole: Any = None  # the publisher, while there is just one
+        self._numbers: dict[int, int] = {}  # its latest sequence number, by subscription
         self.topic = topic
         self._node, self.kind, self._callback, self._depth = node, kind, callback, depth
         self.is_published = False  # as of the last call of `follow_publishers`
@@ -38,7 +53,7 @@ class Input:
         # This also replaces rclpy's warning that no messages will be received.
         events = SubscriptionEventCallbacks(incompatible_qos=lambda _: self._add_best_effort())
         self._reliable = node.create_subscription(
-            kind, topic, partial(self._receive, +1), depth, event_callbacks=events
+            kind, topic, self._receiver(_RELIABLE), depth, event_callbacks=events
         )
 
     @property
@@ -50,7 +65,10 @@ class Input:
         everyone = self._node.get_publishers_info_by_topic(self.topic)
         publishers = [p for p in everyone if _type_name(p) == self.kind.__name__]
         self.is_published = bool(publishers)
-        if any(p.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT for p in publishers):
+        sole = publishers[0] if len(publishers) == 1 else None
+        if not (sole and self._sole and sole.endpoint_gid == self._sole.endpoint_gid):
+            self._sole, self._numbers = sole, {}
+        if _BEST_EFFORT in map(_side, publishers):
             self._add_best_effort()
         elif self._best_effort is not None:
             self._node.destroy_subscription(self._best_effort)
@@ -65,8 +83,24 @@ class Input:
         if self._best_effort is None:
             qos = QoSProfile(depth=self._depth, reliability=ReliabilityPolicy.BEST_EFFORT)
             self._best_effort = self._node.create_subscription(
-                self.kind, self.topic, partial(self._receive, -1), qos
+                self.kind, self.topic, self._receiver(_BEST_EFFORT), qos
             )
+
+    def _receiver(self, side: int) -> Callable[..., None]:
+        if self._on_lost and hasattr(Subscription, "CallbackType"):  # Humble's rclpy gives no message info
+            return partial(self._receive_numbered, side)
+        return partial(self._receive, side)
+
+    def _receive_numbered(self, side: int, message: Any, info: dict[str, Any]) -> None:
+        """Sequence numbers are each publisher's own, and before Kilted a message does not say whose it is."""
+        if (number := info["publication_sequence_number"]) is not None:
+            if self._numbers.get(side) != number - 1:
+                self.follow_publishers()  # it forgets the numbers if another publisher has come
+            missing = number - self._numbers.get(side, number) - 1
+            if missing > 0 and self._on_lost and self._sole and _side(self._sole) == side:
+                self._on_lost(missing, side == _BEST_EFFORT)
+            self._numbers[side] = number
+        self._receive(side, message)
 
     def _receive(self, side: int, message: Any) -> None:
         if not self.is_lossy or self._is_first_copy(side, getattr(message, "header", message)):

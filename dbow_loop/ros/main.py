@@ -1,11 +1,12 @@
 """The `loop_node` executable: what concerns the process rather than the node."""
 
+import gc
 import os
 import shlex
 import signal
 import sys
 import sysconfig
-from importlib.util import find_spec
+from importlib import import_module
 from pathlib import Path
 
 from dbow_loop.errors import DbowLoopError
@@ -36,16 +37,19 @@ def main() -> int:
     stop = _Stop()
     # The other cores belong to the SLAM system. The libraries read these once, when they are imported.
     os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
+    # Receiving a message takes the GIL several times. At the usual 5 ms each, a burst would outrun it.
+    sys.setswitchinterval(0.0005)
+    gc.disable()  # the start makes many objects and little garbage
     try:
-        if find_spec("numba") is None:
-            raise DbowLoopError(f"numba is not installed; run: {_command_to_install_numba()}")
+        _require_numba()
         _run(stop)
-    except DbowLoopError as error:
+    except BaseException as error:
+        if stop.requested and stop.interrupts:  # an interrupted import or compiler raises all kinds of errors
+            return 0
+        if not isinstance(error, DbowLoopError):
+            raise
         print(f"loop_node: error: {error}", file=sys.stderr)
         return 1
-    except BaseException:
-        if not stop.requested:  # an interrupted import or compiler raises all kinds of errors
-            raise
     return 0
 
 
@@ -59,8 +63,10 @@ def _run(stop: _Stop) -> None:
         from dbow_loop.ros.node import LoopNode
 
         cv2.setNumThreads(1)
-        node = LoopNode()
+        node = LoopNode(sys.argv)
         stop.interrupts = False
+        gc.freeze()  # or each full collection would walk all of numba
+        gc.enable()
         try:
             executor = SingleThreadedExecutor()
             executor.add_node(node)
@@ -68,6 +74,13 @@ def _run(stop: _Stop) -> None:
                 executor.spin_once(timeout_sec=0.25)
         finally:
             node.close()
+
+
+def _require_numba() -> None:
+    try:
+        import_module("numba")
+    except ImportError as error:  # also of a numba that does not fit the installed NumPy
+        raise DbowLoopError(f"numba is not usable ({error}); run: {_command_to_install_numba()}") from None
 
 
 def _command_to_install_numba() -> str:

@@ -5,7 +5,7 @@ of the worker, so frames and commands take effect in the order in which they arr
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -29,8 +29,8 @@ from dbow_loop.ros.worker import Worker
 class LoopNode(ConfiguredNode):
     """Runs a `LoopDetector` on the cameras' topics."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, arguments: Sequence[str]) -> None:
+        super().__init__(arguments)
         all_topics = camera_topics(self, self.config)  # a bad name should not cost the map a session
         self._health, self._markers = Health(self), Markers(self)
         self._jobs = Jobs(self, self.config, self._health, self._markers)

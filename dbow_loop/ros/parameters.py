@@ -1,18 +1,22 @@
 """A node whose ROS parameters are the fields of `Config`."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor, SetParametersResult
 from rclpy.node import Node
 from rclpy.parameter import Parameter as RosParameter
 
 from dbow_loop.config import PARAMETERS, Config, Parameter
 from dbow_loop.errors import ConfigError
-from dbow_loop.parameter_file import NODE_NAME, without_ros_parameters
+from dbow_loop.parameter_file import NODE_NAME, check_files_apply, without_ros_parameters
 
 
 class ConfiguredNode(Node):
     """Declares every parameter and keeps `config` equal to them. A bad start raises a ConfigError."""
 
-    def __init__(self) -> None:
+    def __init__(self, arguments: Sequence[str]) -> None:
+        """`arguments` are those that rclpy was started with."""
         super().__init__(
             NODE_NAME,
             # The only public way to see every name that the user gave, and so the misspelt ones.
@@ -20,6 +24,8 @@ class ConfiguredNode(Node):
             # All logic runs on header stamps, and following a fast /clock burns CPU in rclpy.
             parameter_overrides=[RosParameter("use_sim_time", value=False)],
         )
+        files = [path for flag, path in pairwise(arguments) if flag == "--params-file"]
+        check_files_apply(files, self.get_fully_qualified_name())
         given = without_ros_parameters({n: p.value for n, p in self.get_parameters_by_prefix("").items()})
         self.config = Config().updated(given)
         for parameter in PARAMETERS.values():
