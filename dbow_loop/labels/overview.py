@@ -120,4 +120,4 @@ def _affinities(points: np.ndarray) -> np.ndarray:
 def _between(vectors: np.ndarray, sample: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """Place vectors among their nearest in the sample, by far closest to the very nearest."""
     squares = squared_distances(sample, vectors) + 1e-6
-    return softmax(-10 * squares / squares.min(axis=0)).T @ positions
+    return softmax(-100 * squares / squares.min(axis=0)).T @ positions
