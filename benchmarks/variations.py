@@ -63,8 +63,13 @@ def _jpeg(image: np.ndarray, index: int) -> np.ndarray:
 
 
 @cache
+def _rendering() -> np.ndarray:
+    return Scene(seed=99).render(pose_at(1.0))
+
+
+@cache
 def _picture(width: int, height: int) -> np.ndarray:
-    return cv2.resize(Scene(seed=99).render(pose_at(1.0)), (width, height), interpolation=cv2.INTER_AREA)
+    return cv2.resize(_rendering(), (width, height), interpolation=cv2.INTER_AREA)
 
 
 def _pasted(image: np.ndarray, patch: np.ndarray, left: int, top: int) -> np.ndarray:

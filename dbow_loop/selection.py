@@ -55,7 +55,7 @@ def feature_change(before: Features, after: Features, size: tuple[int, int]) -> 
 
 
 def outline(thumbnail: np.ndarray) -> np.ndarray:
-    """What `view_change` compares. It has no shading, which changes little with motion and much with light."""
+    """What `view_change` compares: no shading, which changes little with motion and much with light."""
     small = scaled(thumbnail, _SIDE, _SIDE).astype(np.float32)
     return small - cv2.blur(small, (5, 5))
 

@@ -59,6 +59,10 @@ class Track:
     strong: float = 0.0  # what the next keyframe inherits
     run: float = 0.0
     trust: float = 1.0
+    lag: float = 0.0  # steps that the camera has gained on the track, which may be caught on a landmark
+
+    def reaches(self, stop: Stop) -> bool:
+        return -_JUMP <= stop.steps_from(self.stop) * self.heading <= _JUMP + self.lag
 
     def after_cut(self) -> "Track":
         """The view has jumped: at a sharp corner the track is still right, otherwise it will die out."""
@@ -69,8 +73,10 @@ def extend_tracks(tracks: list[Track], sightings: list[Sighting], moved: float) 
     """One track for each sighting, best score first. An old track goes to the best sighting near it only."""
     inherited: dict[Stop, Track] = {}
     for track in tracks:
-        if near := [each for each in sightings if abs(each.stop.steps_from(track.stop)) <= _JUMP]:
-            inherited.setdefault(max(near, key=lambda each: each.features + max(each.contrast)).stop, track)
+        if near := [each for each in sightings if track.reaches(each.stop)]:
+            inherited.setdefault(
+                max(near, key=lambda each: each.features + max(0, *each.contrast)).stop, track
+            )
     rival = max((sighting.strong for sighting in sightings), default=0.0)
     extended = [_extend(inherited.get(sighting.stop), sighting, moved, rival) for sighting in sightings]
     return sorted(extended, key=lambda track: -track.score)
@@ -104,6 +110,7 @@ def _extend(track: Track | None, sighting: Sighting, moved: float, rival: float)
         strong=min(strong + sighting.strong * moved * _PASSED_ON, _MAX_STRONG),
         run=run,
         trust=min(1.0, trust + _RECOVERY * moved * (vouched >= 1)),
+        lag=min(max(track.lag + moved - new_ground, 0.0), _JUMP),
     )
 
 

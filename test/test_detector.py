@@ -1,0 +1,155 @@
+"""The whole detector on a rendered walk, whose truth is exact."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from benchmarks.accuracy import outcome
+from benchmarks.variations import FALSE, LOOP, OVERLAP, VARIATIONS, Footage
+from dbow_loop import Config, Frame, LoopDetector
+from dbow_loop.errors import ConfigError
+from dbow_loop.features.extractor import Extractor
+from dbow_loop.replay.rendered import LAP_SECONDS, walk
+from dbow_loop.result import Evidence, Stage
+from dbow_loop.timeline import SECOND
+from dbow_loop.vocabulary.training import train_vocabulary
+
+RATE, SIZE = 2.0, (320, 240)
+LAP = round(LAP_SECONDS * RATE)
+ALL = Config(all_frames=True)
+
+
+def rendered(seed, laps):
+    frames = walk(RATE, SIZE, seed, laps).frames
+    lag = np.subtract.outer(*[np.arange(len(frames))] * 2)
+    apart = np.minimum(lag % LAP, -lag % LAP)
+    truth = np.select([(apart == 0) & (lag > 0), apart <= LAP // 4], [LOOP, OVERLAP], FALSE)
+    return Footage([f.image() for f in frames], np.array([f.stamp_ns for f in frames]), np.tril(truth, -1))
+
+
+@pytest.fixture(scope="module")
+def footage():
+    return rendered(seed=0, laps=1.5)
+
+
+def frames_of(footage):
+    return list(map(Frame, footage.images, footage.stamps_ns.tolist()))
+
+
+def results_of(frames, config=ALL):
+    with LoopDetector(config) as detector:
+        return [detector.process(frame) for frame in frames]
+
+
+def digest(results):
+    return [
+        [(each.match.index, each.score, each.inliers) for each in result.candidates] for result in results
+    ]
+
+
+@pytest.fixture(scope="module")
+def results(footage):
+    return results_of(frames_of(footage))
+
+
+def assert_finds_the_revisit(footage, config=ALL, recall=85):
+    found = outcome(footage, config)
+    assert found.false.sum() == 0
+    assert found.recall(footage.wanted) >= recall
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [{}, {"all_frames": False}, {"appearance": False}, {"live_idf": False}, {"hamming_weighting": False}],
+    ids=str,
+)
+def test_the_second_lap_closes_on_the_first(footage, parameters):
+    assert_finds_the_revisit(footage, ALL.updated(parameters))
+
+
+@pytest.mark.parametrize("name", ["dimmed", "rim", "bonnet", "clock", "poster", "speed"])
+def test_changed_footage_gives_no_false_loop(footage, name):
+    assert_finds_the_revisit(VARIATIONS[name](footage), recall=80)
+
+
+@pytest.mark.parametrize(("branching", "depth"), [(32, 2), (2, 11)])
+def test_defaults_suit_other_vocabularies(footage, tmp_path, branching, depth):
+    extractor = Extractor(Config())
+    descriptors = [extractor.describe(image).descriptors for image in rendered(seed=5, laps=0.5).images]
+    train_vocabulary(descriptors, branching, depth).save(tmp_path / "words.npz")
+    assert_finds_the_revisit(footage, ALL.updated({"vocabulary": str(tmp_path / "words.npz")}))
+
+
+def test_the_same_input_gives_the_same_output_on_threads(footage, results):
+    with LoopDetector(ALL) as detector:
+        assert digest(detector.process_all(frames_of(footage))) == digest(results)
+
+
+def test_every_frame_has_loops_or_a_reason_with_its_numbers(results):
+    assert all(bool(result.loops) != bool(result.reason) for result in results)
+    reasons = [result.reason for result in results if result.reason]
+    assert {Stage.AGE, Stage.MATCHING} <= {reason.stage for reason in reasons}
+    assert all(reason.value < reason.threshold == getattr(ALL, reason.parameter) for reason in reasons)
+
+
+def test_the_threshold_only_cuts_the_candidates(footage, results):
+    scores = sorted(loop.score for result in results for loop in result.loops)
+    strict = results_of(frames_of(footage), replace(ALL, min_score=scores[len(scores) // 2]))
+    assert digest(strict) == digest(results)
+    assert sorted(loop.score for result in strict for loop in result.loops) == scores[len(scores) // 2 :]
+
+
+def test_no_candidate_is_younger_than_min_age(results):
+    ages = [each.query.stamp_ns - each.match.stamp_ns for result in results for each in result.candidates]
+    assert min(ages) >= 10 * SECOND
+
+
+@pytest.mark.parametrize("all_frames", [False, True])
+def test_a_robot_that_stands_still_reports_nothing(footage, all_frames):
+    random = np.random.default_rng(0)
+    standing = [cv2.add(footage.images[9], random.integers(0, 9, SIZE[::-1], np.uint8)) for _ in range(30)]
+    images = [*footage.images[:10], *standing, *footage.images[10:13]]
+    results = results_of(
+        [Frame(image, i * SECOND) for i, image in enumerate(images)], Config(all_frames=all_frames)
+    )
+    assert not any(result.loops for result in results)
+    assert all_frames or {result.reason.stage for result in results[11:40]} == {Stage.SELECTION}
+
+
+def test_a_raw_camera_gives_no_more_keyframes_for_its_rate():
+    slow, fast = (
+        sum(result.keyframe is not None for result in results_of(walk(rate, SIZE, laps=0.2).frames, Config()))
+        for rate in (10, 30)
+    )
+    assert 4 < slow <= fast < 1.5 * slow
+
+
+def test_appearance_closes_loops_where_orb_cannot_unless_geometry_is_asked_for(footage):
+    # In a negative, edges keep their orientation and every bit of a descriptor flips.
+    negative = replace(
+        footage, images=[*footage.images[:LAP], *(255 - image for image in footage.images[LAP:])]
+    )
+    loops = [loop for result in results_of(frames_of(negative))[LAP:] for loop in result.loops]
+    assert len(loops) > 12
+    assert all(footage.truth[loop.query.index, loop.match.index] >= OVERLAP for loop in loops)
+    assert {(loop.evidence, loop.inliers) for loop in loops} == {(Evidence.APPEARANCE, 0)}
+    geometric = results_of(frames_of(negative), replace(ALL, geometric_only=True))
+    assert not any(result.loops for result in geometric[LAP:])
+
+
+def test_a_jump_back_in_time_starts_a_session_that_closes_on_the_first(footage):
+    again = results_of(frames_of(footage)[:12] * 2)[12:]
+    assert {result.keyframe.session for result in again} == {1}
+    assert [(result.loops[0].match.session, result.loops[0].match.index) for result in again] == [
+        (0, index) for index in range(12)
+    ]
+
+
+def test_only_thresholds_change_while_it_runs():
+    with LoopDetector() as detector:
+        detector.config = Config(min_score=2)
+        assert detector.config.min_score == 2.0
+        with pytest.raises(ConfigError, match="features"):
+            detector.config = Config(features=500)

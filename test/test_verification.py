@@ -1,0 +1,134 @@
+"""The judge's kernels against plain twins, and its rules on made-up sightings."""
+
+import numpy as np
+import pytest
+
+from dbow_loop.database.global_index import GlobalIndex
+from dbow_loop.database.route import Stop
+from dbow_loop.features.dense import GRID
+from dbow_loop.features.keypoints import Features
+from dbow_loop.result import KeyframeInfo
+from dbow_loop.verification.agreement import agreement, probes
+from dbow_loop.verification.consistency import Sighting, extend_tracks, worth_following
+from dbow_loop.verification.evidence import Contrast
+from dbow_loop.verification.matching import match_all
+from dbow_loop.verification.spread import beyond_one_object
+
+
+def features(descriptors, angles=0.0):
+    count = len(descriptors)
+    return Features(
+        np.zeros((count, 2), np.float32),
+        np.full(count, angles, np.float32),
+        np.zeros(count, np.uint8),
+        descriptors,
+    )
+
+
+def flipped(descriptors, share, random):
+    return descriptors ^ np.packbits(random.random((len(descriptors), 256)) < share, axis=1)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_matching_equals_a_plain_search(seed):
+    random = np.random.default_rng(seed)
+    pool = random.integers(0, 256, (40, 32), np.uint8)
+    query, other = (
+        flipped(pool[random.integers(40, size=random.integers(2, 70))], 0.1, random) for _ in "ab"
+    )
+    limit, ratio = int(random.integers(40, 70)), random.uniform(0.7, 1)
+    distances = np.unpackbits(query[:, None] ^ other, axis=2).sum(axis=2)
+    claims = {}
+    for i, row in enumerate(distances):
+        best, second = np.sort(row)[:2]
+        if best <= limit and best < ratio * second:
+            claims.setdefault(row.argmin(), []).append((best, i))
+    expected = sorted([min(rivals)[1], j] for j, rivals in claims.items())
+    assert sorted(match_all(features(query), features(other), limit, ratio).tolist()) == expected
+
+
+@pytest.mark.parametrize("turn", [0, 100, 355])
+def test_matches_that_turn_otherwise_are_dropped(turn):
+    descriptors = np.random.default_rng(0).integers(0, 256, (50, 32), np.uint8)
+    turned = features(descriptors, (turn + np.repeat([-8, 8, 90], [20, 20, 10])) % 360)
+    assert match_all(features(descriptors), turned, 64, 0.9)[:, 0].tolist() == list(range(40))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_global_index_equals_a_plain_scan(seed):
+    random = np.random.default_rng(seed)
+    index, held = GlobalIndex(16), {}
+    for key in random.integers(0, 60, 200).tolist():
+        if held.pop(key, None) is None:
+            held[key] = random.integers(-127, 128, 16).astype(np.int8)
+            index.add(key, held[key])
+        else:
+            index.erase(key)
+    query, excluded = random.integers(-127, 128, 16).astype(np.int8), set(range(0, 60, 7))
+    cosines = {
+        key: row
+        @ query.astype(float)
+        / np.linalg.norm(row.astype(float))
+        / np.linalg.norm(query.astype(float))
+        for key, row in held.items()
+        if key not in excluded
+    }
+    best = sorted((key for key in cosines if cosines[key] > 0), key=lambda key: -cosines[key])[:8]
+    assert index.query(query, 8, excluded) == [(key, pytest.approx(cosines[key], abs=1e-6)) for key in best]
+
+
+@pytest.mark.parametrize(("height", "width"), [(16, 16), (8, 32), (32, 8)])
+def test_a_quarter_of_the_view_is_no_evidence(height, width):
+    grid = np.zeros((32, 32), np.float32)
+    grid[32 - height :, :width] = 1
+    assert beyond_one_object(grid, 0) == 0
+    grid[0, 31] = 1
+    assert beyond_one_object(grid, 0) == 1
+
+
+def test_patches_agree_when_they_move_together():
+    random = np.random.default_rng(0)
+    view, other = random.integers(-38, 39, (2, 32, GRID, GRID)).astype(np.int8)
+    poster = other.copy()
+    poster[:, 3:15, 10:22] = view[:, :12, :12]
+    shuffled = view.reshape(32, -1)[:, random.permutation(GRID * GRID)]
+    moved, poster, shuffled = (
+        agreement(probes(view.reshape(32, -1)), each.reshape(32, -1))
+        for each in (np.roll(view, (1, 3), (1, 2)), poster, shuffled)
+    )
+    assert moved.spread > 20 * max(poster.spread, shuffled.spread)
+    assert poster.whole > 20 * poster.spread
+
+
+def scores(travels, moved=1.0, features=0.0, contrast=0.0):
+    """Of a camera that sees the same evidence at each of these points of an old route."""
+    tracks, found = [], []
+    for travel, seen in zip(travels, np.broadcast_to(contrast, len(travels)), strict=True):
+        stop = Stop(KeyframeInfo(round(travel * 10), 0, 0, "", 0, 0, (640, 480)), travel, 0)
+        extended = extend_tracks(
+            tracks, [Sighting(stop, features, features > 0, Contrast(seen, seen))], moved
+        )
+        found.append(extended[0].score)
+        tracks = worth_following(extended)
+    return np.array(found)
+
+
+@pytest.mark.parametrize("travels", [range(20), range(20, 0, -1), np.arange(0, 40, 2.0)])
+def test_appearance_needs_a_run_at_any_speed_or_heading(travels):
+    found = scores(travels, contrast=1.0) >= 1
+    assert not found[:4].any()
+    assert found[10:].all()
+
+
+def test_lingering_before_a_look_alike_gains_nothing():
+    assert scores([5] * 50, contrast=1.0).max() < 0.5
+    assert scores([5] * 50, moved=0.0, features=0.4, contrast=1.0).max() < 1
+
+
+def test_scattered_places_make_no_run():
+    assert scores(np.arange(30) * 37 % 200, contrast=1.2).max() < 0.5
+
+
+def test_the_past_closes_no_loop_alone():
+    found = scores(range(21), contrast=[2.0] * 20 + [0.1])
+    assert found[-2] > 1 > 2 * found[-1]
