@@ -17,10 +17,12 @@ SECONDS = [format_stamp(stamp) for stamp in STAMPS]
 TUM = "# timestamp filename\n" + "".join(f"{stamp} rgb/{index}.png\n" for index, stamp in enumerate(SECONDS))
 EUROC = "#timestamp [ns],filename\n" + "".join(f"{stamp},{index}.png\n" for index, stamp in enumerate(STAMPS))
 KITTI = "0.000000e+00\n1.037359e-01\n2.073381e-01\n"
+RAW = "2014-06-25 16:54:33.262142976\n2014-06-25 16:54:33.312143104\n2014-06-25 16:54:34.000000000\n"
 LAYOUTS = {  # the table, its text, the images' folder and the stamps
     "tum": ("rgb.txt", TUM, "rgb", STAMPS),
     "euroc": ("mav0/cam0/data.csv", EUROC, "mav0/cam0/data", STAMPS),
     "kitti": ("times.txt", KITTI, "image_0", [0, 103_735_900, 207_338_100]),
+    "raw": ("image_00/timestamps.txt", RAW, "image_00/data", STAMPS),
 }
 quick = settings(max_examples=200, derandomize=True, deadline=None)
 
@@ -131,6 +133,8 @@ def test_rows_may_be_unsorted_repeated_or_in_the_other_unit(tmp_path, layout):
         ("kitti", "2.07", "0.07", "line 3: the stamp is no later"),
         ("kitti", "2.073381e-01\n", "", "2 stamps, but .* 3 images"),
         ("kitti", "1.037359e-01", "nan", "line 2"),
+        ("raw", "2014-06-25 16:54:34", "25/06/2014 16:54:34", "line 3: .* is no time"),
+        ("raw", ".312143104", ".262142976", "line 2: the stamp is no later"),
         ("tum", "273.", "273,", "line 2: .*decimal comma"),
         ("tum", "rgb/", "gone/", "none of the images"),
         ("tum", SECONDS[0], "-1", "line 2: .* out of range"),
@@ -143,6 +147,20 @@ def test_rows_may_be_unsorted_repeated_or_in_the_other_unit(tmp_path, layout):
 def test_ambiguous_tables_name_the_line(tmp_path, layout, old, new, message):
     with pytest.raises(InputError, match=message):
         open_input(data_set(tmp_path, layout, lambda text: text.replace(old, new)))
+
+
+@pytest.mark.parametrize(("drive", "companions"), [("1_sync", ["calibration", "stereo"]), ("1_extract", [])])
+def test_only_a_rectified_raw_drive_takes_its_calibration(tmp_path, drive, companions):
+    root = data_set(tmp_path / drive, "raw")
+    write_images(root / "image_01/data", ["0.png", "1.png", "2.png"])
+    (tmp_path / "calib_cam_to_cam.txt").write_text(
+        "calib_time: 09-Jan-2012 13:57:47\n"
+        "P_rect_00: 70 0 32 0 0 70 24 0 0 0 1 0\nP_rect_01: 70 0 32 -35 0 70 24 0 0 0 1 0\n"
+    )
+    for path in (root, root / "image_00"):
+        recording = open_input(path)
+        assert (recording.companions, recording.warnings) == (companions, [])
+        assert contents(recording) == expected(STAMPS)
 
 
 def test_a_missing_kitti_image_shifts_no_stamp(tmp_path):

@@ -13,17 +13,17 @@ from dbow_loop.images import decode_compressed_depth, read_image_bytes
 _TUM_UNITS_PER_METRE = np.float32(5000)
 
 
-def kitti_calibration(path: Path, camera: int) -> Calibration | None:
-    """Read one camera's projection from calib.txt. KITTI's images are rectified."""
-    rows = set(re.findall(rf"(?im)^\W*P{camera}\b[ \t]*:?([^#\n]*)", read_calibration_text(path)))
+def kitti_calibration(path: Path, camera: int, key: str = "P") -> Calibration | None:
+    """Read one camera's projection, whose name is `key` and its number. KITTI's images are rectified."""
+    rows = set(re.findall(rf"(?im)^\W*{key}{camera}\b[ \t]*:?([^#\n]*)", read_calibration_text(path)))
     if len(rows) != 1:
-        raise InputError(f"{path} needs one line that starts with P{camera}:")
+        raise InputError(f"{path} needs one line that starts with {key}{camera}:")
     try:
         p = np.array(rows.pop().translate(str.maketrans(',;"', "   ")).split(), float).reshape(3, 4)
     except ValueError:
-        raise InputError(f"{path}: P{camera} needs 12 numbers, with decimal points") from None
+        raise InputError(f"{path}: {key}{camera} needs 12 numbers, with decimal points") from None
     if p[2, 2] != 1 or p[[1, 2, 2], [0, 0, 1]].any():
-        raise InputError(f"{path}: P{camera} is no projection of a rectified camera")
+        raise InputError(f"{path}: {key}{camera} is no projection of a rectified camera")
     return Calibration.from_ros((0, 0), p[:, :3], (), "", np.eye(3), p, rectified=True)
 
 

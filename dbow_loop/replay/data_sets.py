@@ -1,6 +1,7 @@
-"""The folder layouts of KITTI odometry, TUM RGB-D and EuRoC. Their ground truth is never opened."""
+"""The folder layouts of KITTI (odometry and raw), TUM RGB-D and EuRoC. Their ground truth is never opened."""
 
 import re
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -15,7 +16,7 @@ from dbow_loop.joiner import STEREO_SHARE
 from dbow_loop.replay.data_set_sensors import kitti_calibration, read_tum_depth
 from dbow_loop.replay.folder import IMAGE_SUFFIXES, ImageFiles, image_files, without_strays
 from dbow_loop.replay.recording import SECOND_NS
-from dbow_loop.replay.stamps import Row, read_stamped_rows
+from dbow_loop.replay.stamps import Row, read_dated_rows, read_stamped_rows
 from dbow_loop.stamped import Stamped
 
 _IMAGE_NAME = re.compile(rf"(?i)([^,;\0]+?({'|'.join(map(re.escape, IMAGE_SUFFIXES))}))([\"'\s,;]|$)")
@@ -25,6 +26,10 @@ def open_data_set(path: Path, camera: str | None, config: Config) -> ImageFiles 
     """Open a sequence's first camera, or the one named; None if the folder has no known layout."""
     if folders := [folder for folder in sorted(path.glob("image_[0-3]")) if folder.is_dir()]:
         return _kitti_with_sensors(_choose(folders, camera), config)
+    for pattern in ("image_0[0-3]/timestamps.txt", "timestamps.txt"):
+        tables = sorted(path.resolve().glob(pattern))
+        if folders := [table.parent for table in tables if image_files(table.parent / "data")]:
+            return _kitti_raw_with_sensors(_choose(folders, camera), config)
     if (path / "rgb.txt").is_file():
         folder = _choose([path / "rgb"], camera)
         return _tum_with_sensors(folder, config)
@@ -36,15 +41,45 @@ def open_data_set(path: Path, camera: str | None, config: Config) -> ImageFiles 
 
 
 def _kitti_with_sensors(folder: Path, config: Config) -> ImageFiles:
-    times, table, number = folder.with_name("times.txt"), folder.with_name("calib.txt"), int(folder.name[-1])
-    recording, twin = _kitti(times, folder), folder.with_name(f"image_{number ^ 1}")
+    times, table = folder.with_name("times.txt"), folder.with_name("calib.txt")
+    if not times.is_file():
+        raise InputError(f"{times} is missing; to do without stamps, name the folder {folder}")
+    rows = read_stamped_rows(times, SECOND_NS)
+    for row in rows:
+        if row.rest:
+            raise InputError(f"{times}, line {row.line}: expected one number, with a decimal point")
+    open_camera = partial(_kitti, "KITTI", times, rows, "")
+    recording = open_camera(folder)
     if table.exists():
-        with recording.optional("the calibration"):
-            recording.constants["calibration"] = kitti_calibration(table, number)
+        _add_kitti_sensors(recording, folder, open_camera, partial(kitti_calibration, table), config)
+    return recording
+
+
+def _kitti_raw_with_sensors(folder: Path, config: Config) -> ImageFiles:
+    times, table = folder / "timestamps.txt", folder.parent.parent / "calib_cam_to_cam.txt"
+    open_camera = partial(_kitti, "KITTI raw", times, read_dated_rows(times), "data")
+    recording = open_camera(folder)
+    # Only the drives named _sync are rectified, and number both cameras' images alike.
+    if table.exists() and folder.match("*_sync/image_0[0-3]"):
+        calibration = partial(kitti_calibration, table, key="P_rect_0")
+        _add_kitti_sensors(recording, folder, open_camera, calibration, config)
+    return recording
+
+
+def _add_kitti_sensors(
+    recording: ImageFiles,
+    folder: Path,
+    open_camera: Callable[[Path], ImageFiles],
+    calibration: Callable[[int], Calibration | None],
+    config: Config,
+) -> None:
+    number = int(folder.name[-1])
+    twin = folder.with_name(f"{folder.name[:-1]}{number ^ 1}")
+    with recording.optional("the calibration"):
+        recording.constants["calibration"] = calibration(number)
     if recording.constants and twin.is_dir():
         with recording.optional(twin.name):
-            _add_right(recording, _kitti(times, twin), kitti_calibration(table, number ^ 1), config)
-    return recording
+            _add_right(recording, open_camera(twin), calibration(number ^ 1), config)
 
 
 def _tum_with_sensors(folder: Path, config: Config) -> ImageFiles:
@@ -89,15 +124,9 @@ def _choose(folders: list[Path], camera: str | None) -> Path:
     raise InputError(f"there is no camera {camera}; choose from {', '.join(path.name for path in folders)}")
 
 
-def _kitti(table: Path, folder: Path) -> ImageFiles:
-    if not table.is_file():
-        raise InputError(f"{table} is missing; to do without stamps, name the folder {folder}")
-    rows = read_stamped_rows(table, SECOND_NS)
-    for row in rows:
-        if row.rest:
-            raise InputError(f"{table}, line {row.line}: expected one number, with a decimal point")
+def _kitti(layout: str, table: Path, rows: list[Row], inside: str, folder: Path) -> ImageFiles:
     _check_rising(table, rows)
-    files = without_strays(image_files(folder))
+    files = without_strays(image_files(folder / inside))
     # A number in a name is the image's row, so a missing image does not shift the stamps of the others.
     numbers = [int(path.stem) for path in files if path.stem.isdecimal()]
     if len(files) == len(rows):
@@ -105,7 +134,7 @@ def _kitti(table: Path, folder: Path) -> ImageFiles:
     elif not files or len(set(numbers)) < len(files) or max(numbers) >= len(rows):
         raise InputError(f"{table} has {len(rows)} stamps, but {folder} has {len(files)} images")
     stamped = [(rows[number].stamp_ns, path) for number, path in zip(numbers, files, strict=True)]
-    recording = ImageFiles(f"KITTI, {folder.name}", stamped, folder.name)
+    recording = ImageFiles(f"{layout}, {folder.name}", stamped, folder.name)
     if len(files) < len(rows):
         recording.warn(f"{folder} has images for only {len(files)} of the {len(rows)} stamps")
     return recording

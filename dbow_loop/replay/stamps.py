@@ -1,7 +1,9 @@
 """Stamps as text: the tables that data sets list them in, and their exact spelling in seconds."""
 
 import re
+from calendar import timegm
 from collections.abc import Sequence
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
@@ -30,16 +32,8 @@ def read_stamped_rows(path: Path, unit_ns: int) -> list[Row]:
 
     `unit_ns` is the format's own unit. It gives way only where the numbers cannot be in it.
     """
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_TABLE_BYTES >> 20} MiB")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-
     rows = []
-    for number, line in enumerate(text.splitlines(), 1):
-        content = _COMMENT.sub("", line).strip().strip(_SEPARATORS)
+    for number, content in _contents(path):
         if match := _ROW.fullmatch(content):
             rows.append((number, Decimal(match[1]), match[2] or ""))
         elif content.strip("\"'" + _SEPARATORS) and (rows or _NO_HEADER.search(content)):
@@ -58,6 +52,40 @@ def read_stamped_rows(path: Path, unit_ns: int) -> list[Row]:
         if value * unit_ns >= _FIRST_EPOCH_NS and 10 ** int(value.as_tuple().exponent) * unit_ns > SECOND_NS:
             raise InputError(f"{path}, line {number}: the stamp {value} was rounded, as by a spreadsheet")
     return [Row(number, round(value * unit_ns), rest) for number, value, rest in rows]
+
+
+def read_dated_rows(path: Path) -> list[Row]:
+    """Read lines such as 2011-09-26 13:02:25.964389445. They name no zone, and are taken as UTC."""
+    rows: list[Row] = []
+    for number, content in _contents(path):
+        text = content.strip("\"'" + _SEPARATORS)
+        try:
+            whole, _, decimals = text.replace(",", ".").partition(".")
+            moment = datetime.strptime(" ".join(whole.replace("T", " ").split()), "%Y-%m-%d %H:%M:%S")
+            stamp_ns = timegm(moment.timetuple()) * SECOND_NS + int(decimals.ljust(9, "0")[:9])
+        except ValueError:
+            if text and (rows or _NO_HEADER.search(text)):
+                raise InputError(
+                    f"{path}, line {number}: {text[:60]!r} is no time such as 2011-09-26 13:02:25.964389445"
+                ) from None
+        else:
+            if not 0 <= stamp_ns < _LAST_STAMP_NS:
+                raise InputError(f"{path}, line {number}: the time {text} is out of range")
+            rows.append(Row(number, stamp_ns, ""))
+    if not rows:
+        raise InputError(f"{path} has no line with a date and a time")
+    return rows
+
+
+def _contents(path: Path) -> list[tuple[int, str]]:
+    """Each line's number, and what it holds apart from a comment."""
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_TABLE_BYTES >> 20} MiB")
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    return list(enumerate((_COMMENT.sub("", line).strip().strip(_SEPARATORS) for line in lines), 1))
 
 
 def epoch_unit_ns(values: Sequence[Decimal]) -> int | None:
