@@ -1,14 +1,13 @@
 """What `eval` and `tune` cost and gain, run as commands with their start-up."""
 
 import csv
-import os
 import re
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import cv2
@@ -21,6 +20,14 @@ from dbow_loop.replay.folder import image_files
 
 _LONG, _LAPS = 50_000, 2.5
 _TRIALS, _REPEATS = 50, 3
+# The child reads its own peak, because getrusage would count this process's too.
+_MEASURED = """
+import sys, time
+from dbow_loop.cli.main import main
+code = main(sys.argv[1:])
+print(time.process_time(), open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+sys.exit(code)
+"""
 
 
 class Cost(NamedTuple):
@@ -83,18 +90,13 @@ def _tune(workload: Workload, source: Path) -> Cost:
 
 
 def _command(*arguments: object) -> Cost:
-    start = time.perf_counter()
-    with TemporaryFile("w+") as log:
-        process = subprocess.Popen(
-            [sys.executable, "-m", "dbow_loop", *map(str, arguments)], stdout=log, stderr=log
-        )
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        log.seek(0)
-        output = log.read()
+    start, command = time.perf_counter(), [sys.executable, "-c", _MEASURED, *map(str, arguments)]
+    process = subprocess.run(command, capture_output=True, text=True, check=False)
+    seconds = time.perf_counter() - start
     if process.returncode:
-        raise InputError(f"dbow-loop {arguments[0]} failed:\n{output}")
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output)
+        raise InputError(f"dbow-loop {arguments[0]} failed:\n{process.stderr}")
+    cpu_seconds, peak_kb = map(float, process.stdout.split()[-2:])
+    return Cost(seconds, cpu_seconds, peak_kb / 1024, process.stdout)
 
 
 def _write_long_run(folder: Path, real: list[Path], count: int) -> None:

@@ -69,6 +69,7 @@ def test_processes_give_the_same_result(tune, tuned, tmp_path):
 def test_a_cluster_gives_the_same_result(tune, tuned, tmp_path):
     distributed = pytest.importorskip("distributed")
     loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    loopback["worker_dashboard_address"] = "127.0.0.1:0"
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **loopback) as cluster:
         assert tune(tmp_path / "tuned.yaml", "--scheduler", cluster.scheduler_address) == tuned
         assert sum(worker.state.executed_count for worker in cluster.workers.values()) >= 2

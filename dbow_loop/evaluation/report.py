@@ -124,7 +124,7 @@ def _picture(evaluation: Evaluation, album: Album, frame: int) -> dict[str, Any]
     width, height = album.sizes.get(frame, (4, 3))
     image = None if thumbnail is None else cv2.imencode(".jpg", thumbnail, [cv2.IMWRITE_JPEG_QUALITY, 75])[1]
     return {
-        "name": f"frame {frame}, {evaluation.run.outcomes[frame].name}" if frame >= 0 else "from the map",
+        "name": f"{evaluation.run.outcomes[frame].name} (frame {frame})" if frame >= 0 else "from the map",
         "ratio": round(width / height, 3),
         "image": None if image is None else _address("jpeg", image.tobytes()),
     }
