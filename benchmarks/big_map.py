@@ -10,11 +10,12 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from copy import copy
 from dataclasses import replace
-from itertools import count, islice
+from itertools import count, islice, product
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import cv2
 import numpy as np
 
 from benchmarks.measuring import Figure
@@ -50,7 +51,7 @@ class _Latency:
     def __init__(self) -> None:
         self.times: list[np.ndarray] = []
         self.steps: dict[str, float] = defaultdict(float)
-        self._closing = 0
+        self._loops = 0
 
     def conclude(self, detector: LoopDetector, arrival: Arrival) -> Result:
         arrival.timed = Stopwatch()
@@ -58,14 +59,14 @@ class _Latency:
         result = detector.conclude(arrival)
         if result.keyframe:
             self.times.append(1000 * (_clocks() - start))
-            self._closing += bool(result.loops)
+            self._loops += len(result.loops)
             for step, seconds in result.seconds.items():
                 self.steps[step] += 1000 * seconds
         return result
 
     def figures(self, what: str) -> Iterator[Figure]:
         keyframes = len(self.times)
-        yield Figure(f"{what}: of {keyframes} keyframes, closed a loop", 100 * self._closing / keyframes, "%")
+        yield Figure(f"{what}: loops for each of {keyframes} keyframes", self._loops / keyframes, "")
         for share in (50, 99):
             wall, cpu = np.percentile(self.times, share, axis=0)
             yield Figure(f"{what}: {share}th percentile", wall, "ms")
@@ -73,9 +74,9 @@ class _Latency:
 
 
 def large(workload: Workload) -> Iterator[Figure]:
-    """The sequences' even frames fill the map, over and over, and their odd frames query it.
+    """The map has the sequences' even frames over and over, and their mirror images once. Odd frames query.
 
-    So nearly every query closes loops into several sessions, with poses. The map stays in the cache.
+    So nearly every query closes loops, and its time holds their poses and the add. The map is kept.
     """
     keyframes, folders = round(workload.scale * _KEYFRAMES), list(workload.sequences.values())
     recipe = repr((Models.load(Config()).fingerprints, extractor_of(Config())))
@@ -96,24 +97,37 @@ def large(workload: Workload) -> Iterator[Figure]:
 
 def _build(folders: list[Path], scratch: Path, keyframes: int) -> Path:
     real, path = scratch / "real.db", scratch / "large.db"
-    with LoopDetector(Config(all_frames=True, map=str(real))) as detector:
-        for folder in folders:
-            list(detector.process_all(islice(open_input(folder), 0, None, 2)))
+    with LoopDetector(Config(all_frames=True, map=str(real), min_score=100.0)) as detector:
+        for mirrored, folder in product((True, False), folders):
+            list(detector.process_all(_frames(folder, 0, mirrored)))
             detector.reset()
     models = Models.load(Config())
     Recorder(Config(map=str(path)), models).close()
     # The detector's rows in the detector's order, but with no log, which would write each of them twice.
     with Store.inspect(real) as store, closing(sqlite3.connect(path)) as file:
         file.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
-        for statement in _revisits(store, models, keyframes):
+        for statement in _revisits(store, models, keyframes, len(folders)):
             file.execute(*statement)
         file.commit()
         file.execute("PRAGMA journal_mode = WAL")
     return path
 
 
-def _revisits(store: Store, models: Models, keyframes: int) -> Iterator[Statement]:
-    """The rows of sessions that visit a map's keyframes again and again."""
+def _frames(folder: Path, first: int, mirrored: bool) -> Iterator[Frame]:
+    """Every other frame. A mirror image keeps its calibration only."""
+    for frame in islice(open_input(folder), first, None, 2):
+        if mirrored and callable(frame.image):
+            image, lens = cv2.flip(frame.image(), 1), frame.calibration
+            if lens:
+                fx, fy, cx, cy = lens.intrinsics
+                lens = replace(lens, intrinsics=(fx, fy, image.shape[1] - 1 - cx, cy))
+            yield Frame(image, frame.stamp_ns, frame.camera, calibration=lens)
+        else:
+            yield frame
+
+
+def _revisits(store: Store, models: Models, keyframes: int, once: int) -> Iterator[Statement]:
+    """The rows of a map's first `once` sessions, and then of visits to its other ones, again and again."""
     random, vocabulary, sessions = np.random.default_rng(0), models.vocabulary, store.next_number("sessions")
     seen = [each for stop in store.stops() if len((each := store.keyframe(stop, vocabulary, True)).features)]
     spare = np.concatenate([keyframe.features.descriptors for keyframe in seen])
@@ -126,8 +140,9 @@ def _revisits(store: Store, models: Models, keyframes: int) -> Iterator[Statemen
         filled.descriptors[own:] = random.choice(spare, max(0, FEATURES - own))
         place = store.file.row("SELECT data FROM places WHERE id = ?", key)[0]
         originals.append((keyframe, filled, np.frombuffer(place, np.int8), store.blob("thumbnails", key)))
-    for key in range(keyframes):
-        visit, (keyframe, filled, place, jpeg) = key // len(originals), originals[key % len(originals)]
+    again = [original for original in originals if original[0].info.session >= once]
+    visits = ((visit, original) for visit in count() for original in (again if visit else originals))
+    for key, (visit, (keyframe, filled, place, jpeg)) in enumerate(islice(visits, keyframes)):
         descriptors = filled.descriptors ^ flips[random.integers(len(flips) - FEATURES) :][:FEATURES]
         info = replace(keyframe.info, id=key, session=visit * sessions + keyframe.info.session)
         features, bow = replace(filled, descriptors=descriptors), vocabulary.transform(descriptors)
@@ -139,25 +154,24 @@ def _revisits(store: Store, models: Models, keyframes: int) -> Iterator[Statemen
 def _open_and_query(path: Path, state: str, folders: list[Path]) -> list[Figure]:
     with LoopDetector() as detector:
         detector.warm_up()
-    start, latency = _clocks(), _Latency()
+    start = _clocks()
     with LoopDetector(Config(map=str(path), all_frames=True)) as detector:
         wall, cpu = _clocks() - start
         figures = [
             Figure(f"opening, file {state}", wall, "s"),
             Figure(f"opening, file {state}, CPU", cpu, "s"),
         ]
-        for folder in folders:
-            frames = islice(open_input(folder), 1, None, 2)
-            arrivals = list(map(_without_image, detector.describe_all(frames)))
-            for result in [latency.conclude(detector, arrival) for arrival in arrivals]:
-                detector.erase(result.frame_id, result.stamp_ns)  # so that the map can serve again
-            detector.reset()
-    if folders:
-        figures += latency.figures("after extraction, with the add")
-        for step, total in latency.steps.items():
-            figures.append(Figure(f"of which {step}, mean", total / len(latency.times), "ms"))
-        figures.append(Figure("peak resident memory", _status("VmHWM"), "MB"))
-    return figures
+        for mirrored in (True, False) if folders else ():
+            latency, what = _Latency(), f"places mapped {'once' if mirrored else 'over and over'}"
+            for folder in folders:
+                arrivals = list(map(_without_image, detector.describe_all(_frames(folder, 1, mirrored))))
+                for result in [latency.conclude(detector, arrival) for arrival in arrivals]:
+                    detector.erase(result.frame_id, result.stamp_ns)  # so that the map can serve again
+                detector.reset()
+            figures += latency.figures(what)
+            for step, total in latency.steps.items():
+                figures.append(Figure(f"{what}: {step}, mean", total / len(latency.times), "ms"))
+    return [*figures, Figure(f"peak resident memory, file {state}", _status("VmHWM"), "MB")]
 
 
 def patrol(workload: Workload) -> Iterator[Figure]:

@@ -21,7 +21,7 @@ _DRIFT_SEEDS, _HALLS = 5, 3
 
 class Judged(NamedTuple):
     loops: list[tuple[Loop, np.ndarray]]  # each with its true pose
-    rejected: int  # keyframes whose loops the odometry ruled out
+    rejected: int  # loops that the odometry ruled out
 
 
 def real(workload: Workload) -> Iterator[Figure]:
@@ -34,7 +34,7 @@ def real(workload: Workload) -> Iterator[Figure]:
         pairs = zip(open_input(workload.folder("kitti00")), drifting(poses, seed), strict=True)
         found = judged((replace(frame, odometry=pose, mounting=np.eye(4)) for frame, pose in pairs), poses)
         yield from _metric_figures(f"kitti00, seed {seed}", found, workload.true_pairs("kitti00"))
-        yield Figure(f"kitti00, seed {seed}: keyframes that the odometry rejected", found.rejected, "")
+        yield Figure(f"kitti00, seed {seed}: loops that the odometry rejected", found.rejected, "")
 
 
 def covariance(_: Workload) -> Iterator[Figure]:
@@ -65,7 +65,7 @@ def judged(frames: Iterable[Frame], truth: Sequence[np.ndarray] | np.ndarray) ->
     loops = [loop for result in results for loop in result.loops]
     return Judged(
         [(loop, rigid.inverse(truth[loop.match.index]) @ truth[loop.query.index]) for loop in loops],
-        sum(bool(result.reason and result.reason.stage is Stage.ODOMETRY) for result in results),
+        sum(each.pose.why.startswith(Stage.ODOMETRY.value) for r in results for each in r.candidates),
     )
 
 

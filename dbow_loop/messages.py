@@ -9,7 +9,7 @@ import numpy as np
 from dbow_loop import rigid
 from dbow_loop.errors import FrameError
 from dbow_loop.features.calibration import Calibration
-from dbow_loop.features.keypoints import Features
+from dbow_loop.features.keypoints import Features, check_count
 from dbow_loop.frame import Frame, ImageSource
 from dbow_loop.images import decode_compressed, decode_compressed_depth, decode_raw, decode_raw_depth
 
@@ -92,12 +92,11 @@ def features_from(cloud: Any) -> Features:
             raise FrameError(f"the features' field {name} does not fit the message's data") from None
         return values.reshape(-1) if count == 1 else values.reshape(-1, count)
 
-    if not cloud.width * cloud.height:
-        raise FrameError("the frame has no features")
+    check_count(cloud.width * cloud.height)  # before any copy: rows may overlap, so the data may be far less
     landmarks = None
     if "landmark_id" in fields:
         ids = column("landmark_id")
-        none = ids == np.iinfo(ids.dtype).max if ids.dtype.kind == "u" else ~np.isfinite(ids)
+        none = ids == np.iinfo(ids.dtype).max if ids.dtype.kind == "u" else ~(np.abs(ids) < 2.0**63)
         landmarks = np.where(none, -1, ids.astype(float)).astype(np.int64)
     points = np.column_stack([column(name) for name in "xyz"]) if fields.keys() >= set("xyz") else None
     u, v, angles, octaves, descriptors = map(column, _FEATURE_FIELDS)

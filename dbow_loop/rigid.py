@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+LARGEST = 1e12  # beyond any real number of a sensor, and far from overflowing
 _TOLERANCE = 0.02  # forgives numbers that were typed with two decimals
 
 
@@ -41,8 +42,8 @@ def lengths(motion: np.ndarray) -> np.ndarray:
 
 
 def deviations(covariance: np.ndarray) -> np.ndarray:
-    """The root mean square `lengths` of a small motion with this covariance; NaN if it is none."""
-    variances = np.diag(covariance).reshape(2, 3).sum(axis=1)
+    """The root mean square `lengths` of a small motion with each given covariance; NaN if it is none."""
+    variances = covariance.diagonal(0, -2, -1).reshape(*covariance.shape[:-2], 2, 3).sum(axis=-1)
     return np.sqrt(np.where(variances > 0, variances, np.nan))
 
 
@@ -53,7 +54,7 @@ def interpolate(start: np.ndarray, end: np.ndarray, share: float) -> np.ndarray:
 def from_values(values: Sequence[float] | np.ndarray) -> np.ndarray | None:
     """Read x y z qx qy qz qw; None unless they are finite and the quaternion has length 1."""
     numbers = np.array(values, float)
-    if not np.isfinite(numbers).all() or abs(np.linalg.norm(numbers[3:]) - 1) > _TOLERANCE:
+    if not (np.abs(numbers) < LARGEST).all() or abs(np.linalg.norm(numbers[3:]) - 1) > _TOLERANCE:
         return None
     quaternion = numbers[3:] / np.linalg.norm(numbers[3:])
     cross = skew(quaternion[:3])
@@ -74,7 +75,9 @@ def to_values(transform: np.ndarray) -> np.ndarray:
 def checked(matrix: object) -> np.ndarray | None:
     """Return a 4×4 or 3×4 matrix as an exactly rigid transform; None if it is far from one."""
     array = np.asarray(matrix)
-    if array.shape not in ((3, 4), (4, 4)) or array.dtype.kind not in "fiu" or not np.isfinite(array).all():
+    if array.shape not in ((3, 4), (4, 4)) or array.dtype.kind not in "fiu":
+        return None
+    if not (np.abs(array) < LARGEST).all():
         return None
     left, scales, right = np.linalg.svd(array[:3, :3].astype(float))
     transform = compose(left @ right, array[:3, 3])

@@ -70,6 +70,9 @@ def test_a_covariance_follows_its_pose(pose, query, match, error):
 def test_rays_and_pixels_are_inverses_into_the_corners(lens):
     pixels = np.array([[0, 0], [639, 479], [320, 240], [10, 300.5]])
     assert np.allclose(lens.pixels(lens.rays(pixels)), pixels, atol=0.01)
+    rays = np.vstack([lens.rays(pixels), [0, 0]])
+    slopes = [(lens.pixels(rays + step) - lens.pixels(rays - step)) / 2e-5 for step in 1e-5 * np.eye(2)]
+    assert np.allclose(lens.pixels_per_ray(rays), np.stack(slopes, axis=2), atol=0.01)
 
 
 def test_a_fisheye_without_coefficients_is_no_pinhole():

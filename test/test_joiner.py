@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pose_messages import Messages
 
 from dbow_loop import Config, Frame, rigid
-from dbow_loop.errors import FrameError
+from dbow_loop.errors import FrameError, InputError
 from dbow_loop.features.calibration import Calibration
 from dbow_loop.features.keypoints import Features
 from dbow_loop.joiner import MAX_WAITING, Companion, Joiner
@@ -178,6 +178,25 @@ def test_a_pose_with_no_quaternion_is_none():
     message = M.odometry(0, np.eye(4))
     message.pose.pose.orientation.w = 0.0
     assert pose_from(message) is None
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("number", [np.inf, np.nan, 1e300])
+def test_wild_numbers_are_refused_without_a_numpy_warning(number):
+    for name in "kdrp":
+        info = M.info(0, LENS)
+        getattr(info, name)[0] = number
+        with pytest.raises(InputError):
+            calibration_from(info)
+    for part in ("position", "orientation"):
+        message = M.odometry(0, np.eye(4))
+        getattr(message.pose.pose, part).x = number
+        assert pose_from(message) is None
+
+
+def test_overlapping_rows_of_a_cloud_count_against_the_limit():
+    with pytest.raises(FrameError, match="from 1 to 10000 features"):
+        features_from(replace(M.cloud(0, some_features()), height=2**31, row_step=1))
 
 
 def test_depth_encodings():

@@ -13,6 +13,7 @@ from benchmarks.rendered_rig import MOUNTING, SOURCES, RenderedRig
 from dbow_loop import Config, Frame, LoopDetector, rigid
 from dbow_loop.features.calibration import Calibration
 from dbow_loop.features.extractor import Extractor
+from dbow_loop.poses import direction
 from dbow_loop.poses.metric import _check_not_mirrored
 from dbow_loop.poses.pairing import NoPoseError
 from dbow_loop.poses.sightings import Sightings
@@ -80,6 +81,13 @@ def test_calibration_alone_gives_directions_and_none_gives_nothing():
     for loop in loops_of([replace(frame, calibration=None) for frame in frames_of("depth")]):
         assert (loop.pose.kind, loop.pose.why) == (PoseKind.NONE, "no calibration")
         assert np.isnan(loop.pose.values).all()
+
+
+def test_a_start_that_leads_behind_the_camera_costs_no_direction(monkeypatch):
+    kinds, starts = [loop.pose.kind for loop in loops_of(frames_of("calibration"))], direction._starts
+    hopeless = rigid.compose(BACKWARDS[:3, :3], [1, 0, 0])
+    monkeypatch.setattr(direction, "_starts", lambda *views: [hopeless, *starts(*views)])
+    assert [loop.pose.kind for loop in loops_of(frames_of("calibration"))] == kinds
 
 
 @pytest.mark.parametrize("lacking", [range(SECOND_LAP), range(SECOND_LAP, len(TIMES))])

@@ -14,7 +14,6 @@ Numbers = Sequence[float] | np.ndarray
 _COEFFICIENTS = {"plumb_bob": (4, 5, 8), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
 _SYNONYMS = {"radtan": "plumb_bob", "radial-tangential": "plumb_bob", "fisheye": "equidistant"}
 _MAX_RAY = 6.0  # about 80° off the axis
-_STEP = 1e-5
 _ROUND_TRIP = 0.1  # pixels
 _CONVERGED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-3)
 
@@ -33,7 +32,7 @@ class Calibration:
     def __post_init__(self) -> None:
         for name in ("intrinsics", "distortion", "placement"):
             values = np.asarray(getattr(self, name), float).ravel()
-            if not np.isfinite(values).all():
+            if not (np.abs(values) < rigid.LARGEST).all():
                 raise InputError(f"the calibration's {name} must be finite, not {values.tolist()}")
             object.__setattr__(self, name, tuple(values.tolist()))
         object.__setattr__(self, "size", self.size and tuple(map(int, self.size)))
@@ -66,7 +65,9 @@ class Calibration:
     ) -> "Calibration | None":
         """Read CameraInfo's matrices, for the raw or the rectified images. None if they are all zero."""
         matrix, projection = np.reshape(k, (3, 3)), np.reshape(p, (3, 4))
-        projects = bool(projection[0, 0] and projection[1, 1])
+        if not all((np.abs(numbers) < rigid.LARGEST).all() for numbers in (matrix, projection)):
+            raise InputError("the calibration's camera and projection matrices must be finite")
+        projects = min(abs(projection[0, 0]), abs(projection[1, 1])) > 1 / rigid.LARGEST
         if rectified and projects:
             matrix = projection[:, :3]
         if not matrix[0, 0]:
@@ -101,19 +102,23 @@ class Calibration:
     def pixels(self, rays: np.ndarray) -> np.ndarray:
         """Project N × 2 rays."""
         if self.distortion and len(rays):
-            rays, coefficients = np.ascontiguousarray(rays, float)[:, None], np.array(self.distortion)
-            if self.model == "equidistant":
-                return cv2.fisheye.distortPoints(rays, self.matrix, coefficients)[:, 0]
-            points, still = np.dstack([rays, np.ones((len(rays), 1))]), np.zeros(3)
-            return cv2.projectPoints(points, still, still, self.matrix, coefficients)[0][:, 0]
+            return self._distorted(rays)[0]
         return rays * self.intrinsics[:2] + self.intrinsics[2:]
 
     def pixels_per_ray(self, rays: np.ndarray) -> np.ndarray:
         """The derivative of `pixels`: N × 2 × 2."""
-        if not self.distortion:
-            return np.broadcast_to(np.diag(self.intrinsics[:2]), (len(rays), 2, 2))
-        here = self.pixels(rays)
-        return np.stack([(self.pixels(rays + step) - here) / _STEP for step in _STEP * np.eye(2)], axis=2)
+        if self.distortion and len(rays):
+            return self._distorted(rays)[1]
+        return np.broadcast_to(np.diag(self.intrinsics[:2]), (len(rays), 2, 2))
+
+    def _distorted(self, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Pixels, and their derivative by the ray, which is that by the camera's shift in x and y."""
+        fisheye, still = self.model == "equidistant", np.zeros(3)
+        points = np.column_stack([rays, np.ones(len(rays))])[:, None]
+        project = cv2.fisheye.projectPoints if fisheye else cv2.projectPoints
+        pixels, jacobian = project(points, still, still, self.matrix, np.array(self.distortion))
+        shift = 11 if fisheye else 3  # the first of its columns
+        return pixels[:, 0], jacobian[:, shift : shift + 2].reshape(-1, 2, 2)
 
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         """Undistort N × 2 pixels. NaN where the model has no inverse, as in a fisheye's corners."""

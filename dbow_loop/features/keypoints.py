@@ -33,9 +33,7 @@ class Features:
 
     def checked(self) -> "Features":
         """Return a front end's features as a copy in the types above, or raise FrameError."""
-        count = len(self)
-        if not 0 < count <= MAX_FEATURES:
-            raise FrameError(f"a frame needs from 1 to {MAX_FEATURES} features, not {count}")
+        check_count(count := len(self))
         if np.asarray(self.descriptors).dtype != np.uint8:
             raise FrameError("the features' descriptors must be uint8")
         octaves = _column(self.octaves, "octaves", (count,), np.float32)
@@ -60,8 +58,14 @@ class Features:
         return features
 
 
+def check_count(count: int) -> None:
+    if not 0 < count <= MAX_FEATURES:
+        raise FrameError(f"a frame needs from 1 to {MAX_FEATURES} features, not {count}")
+
+
 def _column(values: np.ndarray, name: str, shape: tuple[int, ...], dtype: type) -> np.ndarray:
     array = np.asarray(values)
     if array.shape != shape or array.dtype.kind not in "fiu":
         raise FrameError(f"the features' {name} must be numbers of shape {shape}, not {array.shape}")
-    return np.array(array, dtype, order="C")
+    with np.errstate(over="ignore"):  # what becomes infinite is refused, or counts as unknown
+        return np.array(array, dtype, order="C")

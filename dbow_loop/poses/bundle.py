@@ -1,12 +1,12 @@
 """A small bundle adjustment. It refines what OpenCV's solvers found, and gives a covariance."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from dbow_loop import rigid
-from dbow_loop.poses.kernels import eliminate_points
+from dbow_loop.poses.kernels import add_prior, eliminate_points, take_step
 from dbow_loop.poses.sightings import Sightings
 
 OUTLIER = 9.0  # squared standard deviations
@@ -46,28 +46,23 @@ def adjust(
 ) -> Bundle:
     """Refine the poses and the points together. Raises LinAlgError if they are not determined."""
     measured, whitening = _stacked(anchor, neighbours)
-    poses = np.stack([np.eye(4), *(neighbour.pose for neighbour in neighbours)])
-    priors = [(v, n) for v, n in enumerate(neighbours) if n.information.any()]
+    poses, points = np.array([np.eye(4), *(neighbour.pose for neighbour in neighbours)]), points.copy()
+    means = poses.copy()
     for iteration in range(_ITERATIONS):
         # The first step is nearly plain least squares, because all of the start's error is in one view.
         soft = softness * (1 if iteration else 10)
         reduced, gains, errors = eliminate_points(poses, points, measured, whitening, soft)
-        information, gradient, strain = reduced[:-1, :-1], reduced[:-1, -1], 0.0
-        for v, prior in priors:
-            block, off = slice(6 * v, 6 * v + 6), rigid.between(prior.pose, poses[v + 1])
-            information[block, block] += prior.information
-            gradient[block] += prior.information @ off
-            strain = max(strain, off @ prior.information @ off)
-        step = -np.linalg.solve(information, gradient)
-        if not np.isfinite(step).all():
+        strain = max(
+            add_prior(reduced, 6 * v, means[v + 1], neighbour.information, poses[v + 1])
+            for v, neighbour in enumerate(neighbours)
+        )
+        fall = take_step(reduced, gains, poses, points)
+        if not math.isfinite(fall):
             raise np.linalg.LinAlgError
-        points = points - gains @ np.append(step, 1)
-        for v, motion in enumerate(step.reshape(-1, 6), 1):
-            poses[v] = poses[v] @ rigid.from_motion(motion)
-        if iteration > 1 and -step @ gradient < _SETTLED:
+        if iteration > 1 and fall < _SETTLED:
             break
     freedom = max(1, np.count_nonzero(whitening.diagonal(axis1=2, axis2=3)) - points.size - 6)
-    return Bundle(list(poses[1:]), information, points, errors, strain, errors.sum() / freedom)
+    return Bundle(list(poses[1:]), reduced[:-1, :-1], points, errors, strain, errors.sum() / freedom)
 
 
 def ray_variance(anchor: Sightings, view: Neighbour, points: np.ndarray) -> float:
@@ -79,17 +74,22 @@ def ray_variance(anchor: Sightings, view: Neighbour, points: np.ndarray) -> floa
     return float(reduced[-1, -1]) / (len(points) - 5)
 
 
-def without(bundle: Bundle, anchor: Sightings, neighbours: Sequence[Neighbour], rows: np.ndarray) -> Bundle:
-    """The bundle with the information that is left when some points are taken away."""
-    measured, whitening = (column.take(rows, axis=1) for column in _stacked(anchor, neighbours))
-    poses = np.stack([np.eye(4), *bundle.poses])
-    reduced = eliminate_points(poses, bundle.points[rows], measured, whitening, FINAL_SOFTNESS)[0]
-    return bundle._replace(information=bundle.information - reduced[:-1, :-1])
+def covariances_without(
+    bundle: Bundle, anchor: Sightings, neighbours: Sequence[Neighbour], groups: np.ndarray
+) -> np.ndarray:
+    """The bundle's covariance without each group of its points in turn. `groups` numbers each point's."""
+    measured, whitening = _stacked(anchor, neighbours)
+    poses, shares = np.array([np.eye(4), *bundle.poses]), []
+    for group in np.unique(groups):
+        rows = (groups == group).nonzero()[0]
+        own = bundle.points[rows], measured.take(rows, axis=1), whitening.take(rows, axis=1)
+        shares.append(eliminate_points(poses, *own, FINAL_SOFTNESS)[0][:-1, :-1])
+    return np.linalg.inv(bundle.information - np.array(shares))[:, :6, :6]
 
 
 def _stacked(anchor: Sightings, neighbours: Sequence[Neighbour]) -> Sightings:
     views = [anchor, *(neighbour.sightings for neighbour in neighbours)]
-    return Sightings(*(np.stack(column) for column in zip(*views, strict=True)))
+    return Sightings(*(np.array(column) for column in zip(*views, strict=True)))
 
 
 def triangulate(anchor: Sightings, neighbours: Sequence[Neighbour]) -> tuple[np.ndarray, np.ndarray]:

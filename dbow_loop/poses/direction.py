@@ -1,6 +1,7 @@
 """Rotation and direction of travel, from two calibrated views without any scale."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import cv2
 import numpy as np
@@ -20,7 +21,8 @@ _MAX_NOISE = np.radians([3.0, 0.7])  # of the direction and of the rotation
 _APART = np.radians([10.0, 2.0])  # beyond which two answers are different ones
 _MARGIN, _MARGIN_PER_MATCH = 5 * OUTLIER, 0.3  # by which any different answer must fit worse
 _GAUGE = 1e8  # holds the translation's length
-_SAMPLES, _ESSENTIALS = 32, 3
+_PROPOSERS = 160  # matches that propose answers; all of them judge
+_SAMPLES, _ESSENTIALS = 16, 3  # with as many outliers as _MAX_COST allows, a third of the samples are clean
 _VOTERS = 40  # matches that decide which way an essential matrix faces
 
 
@@ -34,7 +36,11 @@ def direction_pose(anchor: Keyframe, other: Keyframe) -> Pose:
     if spots(anchor, rows).sum() < _MIN_SPOTS:
         raise NoPoseError("too few matches")
     own, theirs = _without_depth(own.take(rows)), _without_depth(theirs.take(rows))
-    answers = sorted((_refined(own, theirs, start) for start in _starts(own, theirs)), key=lambda a: a[0])
+    some, answers = np.arange(0, len(rows), len(rows) // _PROPOSERS + 1), []
+    for start in _starts(own.take(some), theirs.take(some)):
+        with suppress(np.linalg.LinAlgError):  # it led behind the camera, so it is no rival
+            answers.append(_refined(own, theirs, start))
+    answers.sort(key=lambda answer: answer[0])
     if not answers:
         raise NoPoseError("too few matches agree")
     cost, best, fitting = answers[0]

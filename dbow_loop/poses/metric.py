@@ -7,7 +7,14 @@ import numpy as np
 
 from dbow_loop import rigid
 from dbow_loop.database.keyframe import Keyframe
-from dbow_loop.poses.bundle import FINAL_SOFTNESS, Neighbour, adjust, ray_variance, triangulate, without
+from dbow_loop.poses.bundle import (
+    FINAL_SOFTNESS,
+    Neighbour,
+    adjust,
+    covariances_without,
+    ray_variance,
+    triangulate,
+)
 from dbow_loop.poses.pairing import NoPoseError, counterparts
 from dbow_loop.poses.sightings import Sightings, homogeneous
 from dbow_loop.result import Pose, PoseKind
@@ -58,10 +65,8 @@ def metric_pose(anchor: Keyframe, other: Keyframe, neighbours: Sequence[Neighbou
     # Repeated texture gives whole patches of wrong matches, so the pose must not hang on any one patch.
     limits = np.array([_MAX_SHIFT_NOISE / np.median(points[solid, 2]), _MAX_TURN_NOISE])
     cells = (1, _PATCHES) @ grid_cells(anchor.features.pixels[rows], anchor.info.size, _PATCHES)
-    for cell in np.unique(cells):
-        rest = without(bundle, own, views, np.flatnonzero(cells == cell))
-        if not (rigid.deviations(variance * rest.covariance) < limits).all():
-            raise NoPoseError("the matches leave the pose too uncertain")
+    if not (rigid.deviations(variance * covariances_without(bundle, own, views, cells)) < limits).all():
+        raise NoPoseError("the matches leave the pose too uncertain")
     covariance = variance * bundle.covariance
     pose = bundle.poses[0]
     stretch = (_ODOMETRY_SCALE_NOISE if neighbours else _SCALE_NOISE) * pose[:3, 3] @ pose[:3, :3]

@@ -1,5 +1,6 @@
 """A keyframe's features as measurements, each with its noise."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ class Sightings(NamedTuple):
     whitening: np.ndarray  # N × 3 × 3: turns an error into standard deviations
 
     @classmethod
+    @lru_cache(maxsize=4)  # a query may close several loops, and each may try several solvers
     def of(cls, keyframe: Keyframe) -> "Sightings":
         features, calibration = keyframe.features, keyframe.sensors.calibration
         assert calibration is not None
