@@ -18,6 +18,7 @@ from tempfile import TemporaryDirectory
 import cv2
 import numpy as np
 import rclpy
+from rclpy.logging import LoggingSeverity, set_logger_level
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, qos_profile_sensor_data
 from std_srvs.srv import Trigger
@@ -89,7 +90,7 @@ class Soak:
         qos = qos_profile_sensor_data if name == BEST_EFFORT else QoSProfile(depth=100)
         publishers = {
             role: node.create_publisher(saboteur.message_type(role), saboteur.topic(role), qos)
-            for role in ("camera_info", "odom", "image", *([name] if name in KINDS else []))
+            for role in {"camera_info", "odom", "image", name} & KINDS.keys()
         }
         probe.wait(lambda: all(publisher.get_subscription_count() for publisher in publishers.values()))
         probe.call(Trigger, "topics")
@@ -184,6 +185,9 @@ def main() -> None:
     # Without the profile, a best-effort camera loses most of its frames.
     for prefix in ("FASTRTPS", "FASTDDS"):  # the second from Kilted on
         os.environ[f"{prefix}_DEFAULT_PROFILES_FILE"] = str(_PROFILE)
+    set_logger_level(
+        "rmw_fastrtps_shared_cpp", LoggingSeverity.ERROR
+    )  # it would deprecate the first each time
     with TemporaryDirectory() as temporary:
         folder = arguments.keep or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)

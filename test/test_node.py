@@ -130,7 +130,8 @@ def test_the_compressed_topic_follows_the_remapped_image(probe, views):
 
 
 def test_a_bad_frame_costs_that_frame_only(node, views):
-    truncated, mislabelled, unknown = (image(views[0], seconds) for seconds in (103.1, 103.2, 103.3))
+    truncated, mislabelled, unknown, endless = (image(views[0], 103 + n / 10) for n in range(1, 5))
+    endless.header.stamp.sec, endless.header.stamp.nanosec = 2**31 - 1, 2**32 - 1
     truncated.data = truncated.data[:1000]
     mislabelled.encoding, unknown.encoding = "rgb8", "{what} %s"
     messages = [
@@ -138,7 +139,7 @@ def test_a_bad_frame_costs_that_frame_only(node, views):
         image(np.zeros((240, 320), np.uint8), 101),
         image(views[1][:4, :4], 102),
         image(views[2], 103),
-        *(truncated, mislabelled, unknown),
+        *(truncated, mislabelled, unknown, endless),
         image(views[3], 102.9),
         image(cv2.resize(views[4], (800, 450)), 104),
     ]
@@ -148,8 +149,8 @@ def test_a_bad_frame_costs_that_frame_only(node, views):
     node.wait_for_counts(len(messages))
 
     assert [header.stamp.sec for header in node.got["keyframes"]] == [100, 103, 104]
-    assert (node.count("unusable"), node.count("late")) == (5, 1)
-    assert 2 <= node.log.count("skipped a frame") < 6, "the warnings are throttled"
+    assert (node.count("unusable"), node.count("late")) == (6, 1)
+    assert 2 <= node.log.count("skipped a frame") < 7, "the warnings are throttled"
 
     session = node.count("session")
     node.send(publisher, image(views[0], 1))
@@ -256,6 +257,7 @@ def test_parameters_are_described_and_checked(probe):
         (["-p", "cameras:=front 2nd"], "'2nd' is not a valid ROS name"),
         (["-p", "label_model:=/no/such/file"], "/no/such/file"),
         (["--params-file", "/no/such/file"], "/no/such/file"),
+        (["--", "--params-file", "my.yaml"], "unknown argument --params-file; the node takes --ros-args"),
     ],
 )
 def test_a_bad_start_names_its_cause(probe, arguments, message):

@@ -28,9 +28,13 @@ def depth_type(topic: str) -> type:
     return CompressedImage if topic.endswith("/compressedDepth") else Image
 
 
+def fits_header(stamp_ns: int) -> bool:
+    return -(2**31) <= stamp_ns // 10**9 < 2**31
+
+
 def to_header(stamp_ns: int, frame_id: str) -> Header:
     sec, nanosec = divmod(stamp_ns, 10**9)
-    if not -(2**31) <= sec < 2**31:
+    if not fits_header(stamp_ns):
         raise InputError(f"a stamp of {sec} s does not fit a ROS header")
     return Header(stamp=Time(sec=sec, nanosec=nanosec), frame_id=frame_id)
 

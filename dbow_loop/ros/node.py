@@ -8,17 +8,20 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NoReturn
 
 from rclpy.parameter import Parameter
 from std_msgs.msg import Header
 from std_srvs.srv import SetBool, Trigger
 
+from dbow_loop.errors import FrameError
 from dbow_loop.frame import Frame
 from dbow_loop.ros.camera import Camera, Joined
 from dbow_loop.ros.health import Health
 from dbow_loop.ros.inputs import Input
 from dbow_loop.ros.jobs import Jobs
 from dbow_loop.ros.markers import Markers
+from dbow_loop.ros.messages import fits_header
 from dbow_loop.ros.outputs import HISTORY
 from dbow_loop.ros.parameters import ConfiguredNode
 from dbow_loop.ros.topics import IMAGE, camera_topics
@@ -81,6 +84,8 @@ class LoopNode(ConfiguredNode):
         frame = joined.frame
         if len(self._cameras) > 1 and self._owners.setdefault(frame.camera, topic) != topic:
             frame = replace(frame, camera=f"{topic}:{frame.camera}")
+        if not fits_header(frame.stamp_ns):  # no output could name it
+            frame = Frame(_refuse_stamp, frame.stamp_ns, frame.camera)
         if frame.keyframe is False:  # it is only counted, so its data need not wait
             frame = Frame(None, frame.stamp_ns, frame.camera, keyframe=False)
         self._queue(self._jobs.process, replace(joined, frame=frame), holds_frame=frame.keyframe is not False)
@@ -117,3 +122,7 @@ class LoopNode(ConfiguredNode):
         result = self.set_parameters_atomically([Parameter("localization", value=request.data)])
         text = f"the next frames query the map{' without adding' if request.data else ' and add'} to it"
         return SetBool.Response(success=result.successful, message=result.reason or text)
+
+
+def _refuse_stamp() -> NoReturn:
+    raise FrameError("its nanoseconds carry the stamp past the last second that ROS has")

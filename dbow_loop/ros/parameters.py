@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from pathlib import Path
 
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor, SetParametersResult
 from rclpy.node import Node
 from rclpy.parameter import Parameter as RosParameter
+from rclpy.utilities import remove_ros_args
 
 from dbow_loop.config import PARAMETERS, Config, Parameter
 from dbow_loop.errors import ConfigError
@@ -24,8 +26,13 @@ class ConfiguredNode(Node):
             # All logic runs on header stamps, and following a fast /clock burns CPU in rclpy.
             parameter_overrides=[RosParameter("use_sim_time", value=False)],
         )
+        # ROS ignores both a stray argument and a file that is written for another node.
+        if stray := remove_ros_args(list(arguments))[1:]:
+            usage = "--ros-args [-p NAME:=VALUE] [-r TOPIC:=OTHER] [--params-file FILE]"
+            raise ConfigError(f"unknown argument {stray[0]}; the node takes {usage}")
         files = [path for flag, path in pairwise(arguments) if flag == "--params-file"]
-        check_files_apply(files, self.get_fully_qualified_name())
+        # A pipe has been emptied by now.
+        check_files_apply((path for path in files if Path(path).is_file()), self.get_fully_qualified_name())
         given = without_ros_parameters({n: p.value for n, p in self.get_parameters_by_prefix("").items()})
         self.config = Config().updated(given)
         for parameter in PARAMETERS.values():
