@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 import pytest
 from label_samples import fit_quickly
+from pose_messages import Messages
 from recordings import encoded, write_bag
 from vocabulary_samples import fbow, random_nodes
 
@@ -47,6 +48,16 @@ def test_bags_and_folders_train_alike(tmp_path, capsys):
     assert (tmp_path / "a.npz").read_bytes() == (tmp_path / "b.npz").read_bytes()
     assert len(Vocabulary.load(tmp_path / "a.npz")) == 100
     assert "100 words" in capsys.readouterr().out
+
+
+def test_a_bag_of_features_trains_as_their_images_do(tmp_path):
+    messages = Messages()
+    described = [Extractor(Config()).describe(picture) for picture in PICTURES[:2]]
+    clouds = [("/features", messages.cloud(n * 10**9, d.features)) for n, d in enumerate(described, 1)]
+    messages.write_bag(tmp_path / "bag", clouds)
+    run("train", tmp_path / "bag", "--out", tmp_path / "a.npz")
+    run("train", folder_of(tmp_path / "images", PICTURES[:2]), "--out", tmp_path / "b.npz")
+    assert (tmp_path / "a.npz").read_bytes() == (tmp_path / "b.npz").read_bytes()
 
 
 def test_long_input_is_sampled_evenly(tmp_path):
@@ -107,7 +118,7 @@ def test_the_detector_finds_loops_with_both_trained_files(tmp_path, monkeypatch)
         np.float32([model.vector(model.patches(extractor.view(view).thumbnail)) for view in views])
     )
     lap = round(1.5 * LAP_SECONDS)
-    assert np.median((vectors[lap:] * vectors[:-lap]).sum(axis=1)) > 0.5
+    assert np.median((vectors[lap:] * vectors[:-lap]).sum(axis=1)) > 0.65
 
 
 def test_too_few_images_still_give_the_vocabulary(tmp_path, capsys):

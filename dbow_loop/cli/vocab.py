@@ -14,7 +14,6 @@ from dbow_loop.errors import FrameError, InputError
 if TYPE_CHECKING:
     import numpy as np
 
-    from dbow_loop.features.extractor import Description
     from dbow_loop.replay import Recording
 
 _OUT_HELP = "FILE.npz for our format, FILE.txt for ORB-SLAM's"
@@ -36,7 +35,7 @@ def register(subparsers: Any) -> None:
         help="where to write the place model (default: mine.place.npz for --out mine.npz)",
     )
     trainer.add_argument(
-        "--topic", help="the bags' image topic or the data sets' camera, if they have several"
+        "--topic", help="the bags' image or features topic or the data sets' camera, if they have several"
     )
     for name, default, meaning in (
         ("--branching", 10, "children of a node"),
@@ -81,10 +80,10 @@ def train(arguments: argparse.Namespace) -> None:
 
     images, thumbnails = [], []
     stride = 1
-    for index, description in enumerate(_describe(recordings, arguments.max_images)):
-        images.append(description.descriptors)
-        if place_file and index % stride == 0:
-            thumbnails.append(description.thumbnail)
+    for index, (descriptors, thumbnail) in enumerate(_describe(recordings, arguments.max_images)):
+        images.append(descriptors)
+        if place_file and thumbnail is not None and index % stride == 0:
+            thumbnails.append(thumbnail)
             if len(thumbnails) > MAX_IMAGES:  # they stay evenly spaced, however many more come
                 thumbnails, stride = thumbnails[::2], 2 * stride
     with tqdm(total=arguments.depth, desc="Training", unit="level") as progress:
@@ -159,8 +158,8 @@ def _train_place_model(thumbnails: list["np.ndarray"], path: Path, arguments: ar
     print(f"Wrote {path}: a place model from {len(thumbnails)} images")
 
 
-def _describe(recordings: list["Recording"], most: int) -> Iterator["Description"]:
-    """Up to `most` evenly spaced images. The others are not decoded."""
+def _describe(recordings: list["Recording"], most: int) -> Iterator[tuple["np.ndarray", "np.ndarray | None"]]:
+    """Descriptors and thumbnail of up to `most` evenly spaced frames. The others are not decoded."""
     from tqdm import tqdm
 
     from dbow_loop.features.extractor import Extractor
@@ -172,8 +171,13 @@ def _describe(recordings: list["Recording"], most: int) -> Iterator["Description
     skipped, first_reason = 0, ""
     interval = 0.1 if sys.stderr.isatty() else 10
     for record in tqdm(chosen, total=min(total, most), desc="Reading", unit="image", mininterval=interval):
+        frame = record.frame()
         try:
-            yield extractor.describe(record.frame().image)
+            if frame.image is not None:
+                description = extractor.describe(frame.image)
+                yield description.descriptors, description.thumbnail
+            elif frame.features is not None:
+                yield (frame.features() if callable(frame.features) else frame.features).descriptors, None
         except FrameError as error:
             skipped, first_reason = skipped + 1, first_reason or f"{record.name}: {error}"
     for recording in recordings:

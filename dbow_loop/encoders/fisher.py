@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dbow_loop.array_file import Layout
 from dbow_loop.encoders.contract import (
@@ -109,7 +110,7 @@ class FisherEncoder:
             gaussians, covariance_type="diag", reg_covar=1e-2, tol=1e-2, random_state=seed
         )
         mixture.fit((vectors - centre) @ unmixing)
-        arrays = (
+        arrays: tuple[ArrayLike, ...] = (
             *(centre, unmixing, mixture.weights_, mixture.means_, np.sqrt(mixture.covariances_)),
             *([part in parts for part in PARTS], np.empty((0, 0)) if regions is None else regions),
             *([], np.empty((0, 0))),
