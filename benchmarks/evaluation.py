@@ -16,10 +16,13 @@ import numpy as np
 from benchmarks.measuring import Figure
 from benchmarks.workload import Workload
 from dbow_loop.errors import InputError
+from dbow_loop.images import read_image, to_grey
 from dbow_loop.replay.folder import image_files
 
 _LONG, _LAPS = 50_000, 2.5
 _TRIALS, _REPEATS = 50, 3
+_STRETCH = 10  # frames
+_HELD_OUT = re.compile(r"(?m)^(start|best trial|written) .* (\d+)/(\d+) +\S+ +(\d+)")
 # The child reads its own peak, because getrusage would count this process's too.
 _MEASURED = """
 import sys, time
@@ -69,14 +72,13 @@ def tuning(workload: Workload) -> Iterator[Figure]:
 
 def tuning_gain(workload: Workload) -> Iterator[Figure]:
     """The best trial is chosen without the held-out frames; the written file may be made safer by them."""
-    with TemporaryDirectory() as scratch:
-        _write_hard_input(Path(scratch), workload.folder("gardens_night"))
-        output = _tune(workload, Path(scratch)).output
-    for name, found, wanted, false in re.findall(
-        r"(?m)^(start|best trial|written) .* (\d+)/(\d+) +\S+ +(\d+)", output
-    ):
-        yield Figure(f"blurred night, held-out frames, {name}: recall", 100 * int(found) / int(wanted), "%")
-        yield Figure(f"blurred night, held-out frames, {name}: false loops", int(false), "")
+    for name, write in (("blurred night", _write_blurred), ("short night revisits", _write_shuffled)):
+        with TemporaryDirectory() as scratch:
+            write(Path(scratch), workload)
+            output = _tune(workload, Path(scratch)).output
+        for row, found, wanted, false in _HELD_OUT.findall(output):
+            yield Figure(f"{name}, held out, {row}: recall", 100 * int(found) / int(wanted), "%")
+            yield Figure(f"{name}, held out, {row}: false loops", int(false), "")
 
 
 def _scaled(workload: Workload, count: int) -> int:
@@ -116,13 +118,26 @@ def _write_long_run(folder: Path, real: list[Path], count: int) -> None:
             csv.writer(file).writerows([("query_index", "match_index", "score"), *kept])
 
 
-def _write_hard_input(folder: Path, source: Path) -> None:
-    """The second walk is blurred, dim and noisy."""
-    (folder / "truth").symlink_to(source.absolute() / "truth")
-    files, random = image_files(source / "images"), np.random.default_rng(0)
-    for index, file in enumerate(files):
-        image = cv2.imread(str(file), cv2.IMREAD_GRAYSCALE)
-        if index >= len(files) // 2:
-            blurred = cv2.GaussianBlur(image, (0, 0), image.shape[1] / 100)
-            image = (0.3 * blurred + random.normal(0, 10, image.shape)).clip(0, 255).astype(np.uint8)
-        cv2.imwrite(str(folder / f"{index}.png"), image)
+def _write_blurred(folder: Path, workload: Workload) -> None:
+    """A day's walk, and then the night's: blurred, dim and noisy."""
+    source, random = workload.folder("gardens_night").absolute(), np.random.default_rng(0)
+    (folder / "truth").symlink_to(source / "truth")
+    files = image_files(source / "images")
+    for position, file in enumerate(files):
+        image = to_grey(read_image(file))
+        if position >= len(files) // 2:
+            blurred = cv2.GaussianBlur(image, (0, 0), image.shape[1] / 150)
+            image = (0.3 * blurred + random.normal(0, 7, image.shape)).clip(0, 255).astype(np.uint8)
+        cv2.imwrite(str(folder / f"{position}.png"), image)
+
+
+def _write_shuffled(folder: Path, workload: Workload) -> None:
+    """A day's walk, and then the night's in short stretches, shuffled, so that no revisit lasts."""
+    files = image_files(workload.folder("gardens_night").absolute() / "images")
+    day, night = np.arange(len(files)).reshape(2, -1)
+    order = np.r_[day, np.random.default_rng(0).permutation(night.reshape(-1, _STRETCH)).ravel()]
+    for position, frame in enumerate(order):
+        (folder / f"{position}{files[frame].suffix}").symlink_to(files[frame])
+    pairs = np.tril(workload.true_pairs("gardens_night"))
+    (folder / "truth").mkdir()
+    cv2.imwrite(str(folder / "truth/pairs.png"), np.tril(np.maximum(pairs, pairs.T)[np.ix_(order, order)]))

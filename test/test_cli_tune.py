@@ -104,7 +104,7 @@ def scores(found, false, wrong=MIN_WRONG):
         # Borne out; and the same with a wrong score that only the held-out frames show.
         (([0.8], [], [0.9], []), ([0.8], [0.2], [0.9], [0.2]), {"min_score": 0.6, "candidates": 8}),
         (([0.8], [], [0.9], []), ([0.8], [0.2], [0.9], [0.5]), {"min_score": 0.76, "candidates": 8}),
-        # A false loop on the held-out frames, a loss there, and too little evidence.
+        # No gain within the margin on the held-out frames, a loss there, and too little evidence.
         (([0.8], [], [0.9], []), ([0.8], [0.2], [0.9], [0.7]), {}),
         (([0.8, 0.8], [], [2], []), ([0.8, 0.8], [], [0.1], []), {}),
         (([0.8], [], [0.9], [], 5), ([0.8], [], [0.9], [], 5), {}),
@@ -117,3 +117,4 @@ def test_only_evidence_loosens_the_parameters(start, trial, expected):
     config = Config(min_score=1.0)
     choice = Tuner(config, (), 1.5).choose(first, config.updated({"min_score": 0.6, "candidates": 8}), best)
     assert choice.config == config.updated(expected)
+    assert ("bear the best trial out" in choice.verdict) == (expected.get("min_score") == 0.6)

@@ -84,7 +84,10 @@ class Tuner:
         else:
             verdict = "Tuned: the held-out frames bear the best trial out."
             if final != best:
-                verdict += " min_score is raised to keep the margin on them as well."
+                verdict = (
+                    "Tuned, but the best trial broke the margin on the held-out frames, so min_score is "
+                    "raised to keep it.\nThat value has seen every frame: check it on another recording."
+                )
             return Choice(final, verdict, rows | {"written": trial.tallies(final)})
         verdict = f"Kept the starting parameters: {doubt}."
         if fallback != start:
