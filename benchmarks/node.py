@@ -1,5 +1,7 @@
 """The real node over DDS on this machine: its start, its share of a core, and its latencies."""
 
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -11,22 +13,26 @@ from typing import Any
 
 import cv2
 import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray
 from rcl_interfaces.srv import GetParameters, SetParameters
 from rclpy.parameter import Parameter
 from rclpy.publisher import Publisher
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 from std_srvs.srv import SetBool, Trigger
+from visualization_msgs.msg import MarkerArray
 
 from benchmarks.measuring import Figure, milliseconds
-from benchmarks.node_probe import NodeProbe
+from benchmarks.node_probe import NodeProbe, use_large_segments
 from benchmarks.rendered_camera import RATE, RenderedCamera
 from benchmarks.rendered_rig import RenderedRig
 from dbow_loop import Config, Frame
 from dbow_loop.features.extractor import Extractor
 from dbow_loop.joiner import Companion
 from dbow_loop.replay.rendered import LAP_SECONDS, pose_at
+from dbow_loop.result import Evidence, KeyframeInfo, Loop
 from dbow_loop.ros.frame_messages import MOUNTING, roles_of, to_messages
+from dbow_loop.ros.markers import Markers
 from dbow_loop.ros.messages import to_header, to_image
 
 _VGA, _TEN_TIMES_VGA = (640, 480), (2024, 1518)
@@ -38,6 +44,7 @@ _MOMENTS = (*np.arange(1, 6, 0.5), *np.arange(1.2, 6, 0.5) + LAP_SECONDS)  # a s
 
 @contextmanager
 def _probe() -> Iterator[NodeProbe]:
+    use_large_segments()
     with TemporaryDirectory() as folder, closing(NodeProbe(Path(folder))) as probe:
         yield probe
 
@@ -71,11 +78,11 @@ def load() -> Iterator[Figure]:
                 probe.spin_until(began + number / RATE)
                 for role, publisher in publishers.items():
                     publisher.publish(messages[role])
-            probe.spin_until(began + (_CAMERA_SECONDS if roles else _IDLE_SECONDS))
-            share = (probe.cpu_seconds() - cpu) / (time.monotonic() - began)
-            yield Figure(f"share of one core, {case}", 100 * share, "%")
+            seconds = _CAMERA_SECONDS if roles else _IDLE_SECONDS
+            probe.spin_until(began + seconds + bool(roles))  # a second more, for the last frames
+            yield Figure(f"share of one core, {case}", 100 * (probe.cpu_seconds() - cpu) / seconds, "%")
             if roles:
-                yield Figure("  frames dropped", probe.count("dropped"), "")
+                yield Figure("  frames not processed", RATE * seconds - len(probe.got["processed"]), "")
 
 
 def topics() -> Iterator[Figure]:
@@ -92,6 +99,7 @@ def topics() -> Iterator[Figure]:
         described = [replace(f, image=None, features=extractor.describe(f.image).features) for f in plain]
         for output, value in _latencies(plain).items():
             yield Figure(f"image, {label}, to ~/{output}", value, "ms")
+        yield Figure(f"image, {label}, to ~/places", _latencies(plain, names_places=True)["places"], "ms")
         for case, frames, transport in (
             (f"image as PNG, {label}", plain, "compressed"),
             (f"image and trigger, {label}", [replace(frame, keyframe=True) for frame in plain], "raw"),
@@ -121,11 +129,15 @@ def _advertise(probe: NodeProbe, messages: dict[str, Any], suffix: str = "") -> 
     return publishers
 
 
-def _latencies(frames: list[Frame], transport: str = "raw") -> dict[str, float]:
+def _latencies(frames: list[Frame], transport: str = "raw", names_places: bool = False) -> dict[str, float]:
     """By output, over the frames that gave one."""
     with _probe() as probe:
         probe.record(Image, "debug_image")
-        probe.start("-p", "all_frames:=true", "-p", f"image_transport:={transport}")
+        arguments = ["-p", "all_frames:=true", "-p", f"image_transport:={transport}"]
+        if names_places:
+            probe.record(DiagnosticArray, "places")
+            arguments += ["-p", f"label_model:={_label_model(frames, probe.log_file.parent)}"]
+        probe.start(*arguments)
         batches = [to_messages(frame, roles_of(frame), _TOPICS, transport, "body") for frame in frames]
         publishers = _advertise(probe, batches[0], "/compressed" if transport == "compressed" else "")
         times: dict[str, list[float]] = {output: [] for output in probe.got if output != "session"}
@@ -134,7 +146,8 @@ def _latencies(frames: list[Frame], transport: str = "raw") -> dict[str, float]:
             for output, taken in times.items():
                 taken += [1000 * (time.perf_counter() - began)] * (len(probe.got[output]) - len(taken))
             with_loops = {len(times[name]) for name in ("loops", "loop_details", "matches", "debug_image")}
-            return len(times["processed"]) == len(times["keyframes"]) == number and len(with_loops) == 1
+            always = {len(times[name]) for name in times.keys() & {"processed", "keyframes", "places"}}
+            return always == {number} and len(with_loops) == 1
 
         for number, messages in enumerate(batches, 1):
             began = time.perf_counter()
@@ -142,6 +155,35 @@ def _latencies(frames: list[Frame], transport: str = "raw") -> dict[str, float]:
                 publishers[role].publish(message)
             probe.wait(lambda number=number, began=began: is_done(number, began))
     return {output: float(np.median(taken)) for output, taken in times.items() if taken}
+
+
+def _label_model(frames: list[Frame], folder: Path) -> Path:
+    for number, frame in enumerate(frames):
+        (label := folder / "labels" / f"place {number % 10 // 5}").mkdir(parents=True, exist_ok=True)
+        cv2.imwrite(str(label / f"{number}.png"), frame.image)
+    command = [
+        sys.executable,
+        "-m",
+        "dbow_loop",
+        "labels",
+        "train",
+        folder / "labels",
+        "--out",
+        folder / "model",
+    ]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return folder / "model"
+
+
+def _drawing_time(probe: NodeProbe, keyframes: int) -> float:
+    """The node's own drawing, in this process: in the node a timer starts it, so it has no latency."""
+    markers, pose, no_pixels = Markers(probe.node), np.eye(4), np.zeros((0, 2))
+    probe.node.create_subscription(MarkerArray, "~/markers", lambda _: None, 1)
+    for number in range(keyframes):
+        info = KeyframeInfo(number, 0, 0, "camera", number, number, _VGA)
+        loop = Loop(info, info, 1.0, Evidence.APPEARANCE, no_pixels, no_pixels, match_odometry=pose)
+        markers.add(info, [loop], pose, "odom", "")
+    return float(np.median(milliseconds(lambda _: markers.publish(), range(9))))
 
 
 def _service_times(probe: NodeProbe, keyframes: int) -> Iterator[tuple[str, float]]:
@@ -166,6 +208,7 @@ def _service_times(probe: NodeProbe, keyframes: int) -> Iterator[tuple[str, floa
         return float(np.median(milliseconds(run, range(9))))
 
     yield "~/erase until done", median(lambda: erase.publish(probe.got["keyframes"].pop(0)), until_done=True)
+    yield "drawing ~/markers, a loop at each keyframe", _drawing_time(probe, keyframes)
     for service in ("topics", "pause", "resume"):
         yield f"~/{service}", median(caller(Trigger, service))
     yield "~/localization until done", median(caller(SetBool, "localization", data=False), until_done=True)

@@ -20,6 +20,7 @@ from nav_msgs.msg import Path as PathMessage
 from rcl_interfaces.msg import SetParametersResult
 from rcl_interfaces.srv import GetParameters, SetParameters
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.logging import LoggingSeverity, set_logger_level
 from rclpy.parameter import Parameter
 from rclpy.publisher import Publisher
 from rclpy.qos import DurabilityPolicy, QoSProfile
@@ -50,6 +51,13 @@ class NodeFailure(Exception):
 
 def rows(clouds: Sequence[PointCloud2], dtype: np.dtype = LOOP_DETAILS) -> np.ndarray:
     return np.frombuffer(b"".join(bytes(cloud.data) for cloud in clouds), dtype)
+
+
+def use_large_segments() -> None:
+    """Give later participants config/fastdds.xml, as the manual advises for large images."""
+    for prefix in ("FASTRTPS", "FASTDDS"):  # the second from Kilted on, which warns of the first
+        os.environ[f"{prefix}_DEFAULT_PROFILES_FILE"] = str(Path(__file__).parents[1] / "config/fastdds.xml")
+    set_logger_level("rmw_fastrtps_shared_cpp", LoggingSeverity.ERROR)
 
 
 @cache

@@ -5,7 +5,6 @@ burst at five times the rate, or 1,000 malformed messages of one type. DDS stays
 """
 
 import argparse
-import os
 import sys
 import time
 from collections.abc import Iterator
@@ -18,13 +17,12 @@ from tempfile import TemporaryDirectory
 import cv2
 import numpy as np
 import rclpy
-from rclpy.logging import LoggingSeverity, set_logger_level
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, qos_profile_sensor_data
 from std_srvs.srv import Trigger
 
 from benchmarks.malformed import KINDS, Saboteur
-from benchmarks.node_probe import FATES, NodeFailure, NodeProbe, rows
+from benchmarks.node_probe import FATES, NodeFailure, NodeProbe, rows, use_large_segments
 from benchmarks.rendered_camera import RATE, RenderedCamera
 from benchmarks.rendered_rig import MOUNTING
 from dbow_loop import rigid
@@ -32,7 +30,6 @@ from dbow_loop.ros.messages import IMAGE_TYPES
 
 STEADY, BURST, BEST_EFFORT = "steady", "burst", "best-effort"
 _BAG_SECONDS, _MALFORMED, _BURST_FACTOR = 36, 1000, 5
-_PROFILE = Path(__file__).resolve().parents[1] / "config" / "fastdds.xml"
 _COUNTS = ("received", "lost", *FATES, "keyframes", "loops")
 
 
@@ -164,11 +161,16 @@ def soak(seconds: float, transport: str, folder: Path) -> bool:
             print(f"{name:<20}{counts}{part.cores:>10.2f}{part.megabytes:>10.0f}", flush=True)
         probe.wait(lambda: len(rows(probe.got["loop_details"])) == probe.count("loops"))
         exit_code = probe.interrupt()
-    stamps = [
-        [int(loop[f"{side}_sec"]) * 10**9 + int(loop[f"{side}_nanosec"]) for side in ("query", "match")]
-        for loop in rows(probe.got["loop_details"])
-    ]
-    findings = list(verdict(parts, sum(not camera.shows_one_place(*pair) for pair in stamps), exit_code))
+    false_loops = 0
+    for loop in rows(probe.got["loop_details"]):
+        stamps = [int(loop[f"{s}_sec"]) * 10**9 + int(loop[f"{s}_nanosec"]) for s in ("query", "match")]
+        if not camera.shows_one_place(*stamps):
+            false_loops += 1
+            print(
+                "false loop:",
+                *(f"{key} {loop[key]:g}" for key in ("query_id", "match_id", "score", "inliers")),
+            )
+    findings = list(verdict(parts, false_loops, exit_code))
     print(*(f"{'ok' if is_good else 'FAILED':<7}{text}" for is_good, text in findings), sep="\n")
     return all(is_good for is_good, _ in findings)
 
@@ -182,12 +184,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keeps the node's log and map")
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
-    # Without the profile, a best-effort camera loses most of its frames.
-    for prefix in ("FASTRTPS", "FASTDDS"):  # the second from Kilted on
-        os.environ[f"{prefix}_DEFAULT_PROFILES_FILE"] = str(_PROFILE)
-    set_logger_level(
-        "rmw_fastrtps_shared_cpp", LoggingSeverity.ERROR
-    )  # it would deprecate the first each time
+    use_large_segments()
     with TemporaryDirectory() as temporary:
         folder = arguments.keep or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
