@@ -80,7 +80,8 @@ def test_history_leaves_no_trace(scoring, history, query):
     stored = sorted(replay(used, history).items())
     replay(fresh, stored)
     replay(bulk, stored[:2])
-    bulk.add_all((key, bow(words)) for key, words in stored[2:])
+    bulk.add_all((key, bow(words)) for key, words in stored[2::2])
+    bulk.add_all_words((key, np.array(words, np.int32)) for key, words in stored[3::2])
     assert used.query(bow(query), 100) == fresh.query(bow(query), 100) == bulk.query(bow(query), 100)
 
 

@@ -22,10 +22,7 @@ def reindex(store: Store, models: Models) -> list[str]:
     file, recorded, notes = store.file, store.fingerprints(), []
     for name, fingerprint in models.fingerprints.items():
         tables, current = MODEL_TABLES[name], recorded.get(name) == fingerprint
-        lacking = f"SELECT id FROM active WHERE id NOT IN (SELECT id FROM {tables[0]})"
-        if name == "place_model":
-            lacking += " AND id IN (SELECT id FROM thumbnails)"
-        if current and not file.row(lacking):
+        if current and not _lacking(store, name):
             continue
         if not file.writable:
             file.commit(statement for table in tables for statement in _stand_in(table, current))
@@ -33,8 +30,7 @@ def reindex(store: Store, models: Models) -> list[str]:
             file.commit(
                 [*((f"DELETE FROM {table}", ()) for table in tables), insertion("models", name, fingerprint)]
             )
-        keys = [key for (key,) in file.rows(lacking)]
-        if not keys:
+        if not (keys := _lacking(store, name)):
             continue
         if name == "place_model" and models.place_model:
             rows, what = (
@@ -68,6 +64,15 @@ def other_extractors(store: Store, own: dict[str, object]) -> list[str]:
         f"({changes}); they cannot be recomputed, and are matched as they are"
         for changes, numbers in sessions.items()
     ]
+
+
+def _lacking(store: Store, model: str) -> list[int]:
+    """The active keyframes that the model could describe, and has not."""
+    query = f"SELECT id FROM active EXCEPT SELECT id FROM {MODEL_TABLES[model][0]} ORDER BY id"
+    keys = [key for (key,) in store.file.rows(query)]
+    # Asked for each in turn, because in a joint query SQLite reads a page of every keyframe's thumbnail.
+    pictured = "SELECT 1 FROM thumbnails WHERE id = ?"
+    return [key for key in keys if model != "place_model" or store.file.row(pictured, key)]
 
 
 def _stand_in(table: str, with_rows: bool) -> Iterator[Statement]:
