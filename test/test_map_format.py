@@ -59,7 +59,8 @@ def test_a_sample_closes_a_loop(version, localization, own_vocabulary, tmp_path)
     with detector(path, vocabulary=vocabulary, localization=localization) as opened:
         assert any("this vocabulary" in note for note in opened.notes) != own_vocabulary
         result = opened.process(cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_GRAYSCALE), 0)
-    assert (result.keyframe.session, result.loops[0].match.id) == (2, 4)
+    assert result.keyframe.session == 2
+    assert result.loops[0].match.id in (1, 4)  # that place on the first lap, or the image itself
     assert len(contents(path)[0]) == (5 if localization else 6)
 
 
