@@ -13,6 +13,7 @@ from dbow_loop.timeline import SECOND
 from dbow_loop.verification.candidates import ISLAND, by_appearance, by_words
 from dbow_loop.verification.consistency import Track
 from dbow_loop.verification.judge import Judge, Verdict
+from dbow_loop.verification.objects import Box, without
 from dbow_loop.verification.pose import with_poses
 
 
@@ -27,11 +28,20 @@ def find_loops(
     """Judge `query`, whose place vector is `place`, and move the tracks of its `sequence` on."""
     with timed("retrieval"):
         recent = keyframes.recent(query, round(config.min_age * SECOND))
-        words = by_words(query, keyframes, recent, config)
         places = [] if place is None else by_appearance(place, keyframes, recent, config)
-    with timed("verification"):
         tracks = [found for track in sequence.tracks if (found := _on_the_map(track, keyframes))]
-        verdict = Judge(query, keyframes, recent, config).decide(words, places, tracks, sequence.moved)
+
+    def judged(seen: Keyframe) -> tuple[Verdict, Box | None]:
+        with timed("retrieval"):
+            words = by_words(seen, keyframes, recent, config)
+        with timed("verification"):
+            judge = Judge(seen, keyframes, recent, config, censored=seen is not query)
+            return judge.decide(words, places, tracks, sequence.moved), judge.repeated_object()
+
+    verdict, poster = judged(query)
+    if poster is not None:  # it may have drawn the search to the wrong places
+        second, _ = judged(without(query, poster, sequence.vocabulary))
+        verdict = max(verdict, second, key=lambda each: each.best_score)
     with timed("pose"):
         verdict = with_poses(verdict, query, keyframes, config)
     sequence.tracks = verdict.tracks

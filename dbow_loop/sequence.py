@@ -30,7 +30,7 @@ class Sequence:
         self.tracks: list[Track] = []
         self.moved = 1.0  # steps between the last two keyframes
         self.cut = False  # whether the last keyframe had nothing in common with the one before
-        self._vocabulary = vocabulary
+        self.vocabulary = vocabulary
         self._background = Background()
         self._stillness = np.zeros((_GRID, _GRID))
         self._steps = 1
@@ -53,7 +53,7 @@ class Sequence:
                 clock = last.clock + elapsed
                 self.tracks = [track.after_cut() for track in self.tracks]
             else:
-                longest = round(config.min_age * SECOND / _STEPS_TO_AGE)
+                longest = max(1, round(config.min_age * SECOND / _STEPS_TO_AGE))
                 clock = min(last.clock + elapsed, anchor.clock + longest)
                 clock = max(clock, last.clock)
         moving = self._stillness[cells] < _FIXED
@@ -62,8 +62,7 @@ class Sequence:
             if seen.patches is not None and patches is not None:
                 self._trail.append(patches)
                 self._background.learn(seen.patches)
-        bow = seen.bow if moving.all() else self._vocabulary.from_words(seen.bow.feature_words[moving])
-        self._last = replace(seen, clock=clock, features=seen.features[moving], bow=bow, patches=patches)
+        self._last = replace(seen.only(moving, self.vocabulary), clock=clock, patches=patches)
         return self._last
 
     def _agrees(self, patches: np.ndarray | None) -> bool:

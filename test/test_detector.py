@@ -91,7 +91,7 @@ def test_every_frame_has_loops_or_a_reason_with_its_numbers(results):
     assert all(bool(result.loops) != bool(result.reason) for result in results)
     reasons = [result.reason for result in results if result.reason]
     assert {Stage.AGE, Stage.MATCHING} <= {reason.stage for reason in reasons}
-    assert all(reason.value < reason.threshold == getattr(ALL, reason.parameter) for reason in reasons)
+    assert all(reason.value <= reason.threshold == getattr(ALL, reason.parameter) for reason in reasons)
 
 
 def test_the_threshold_only_cuts_the_candidates(footage, results):
@@ -101,9 +101,11 @@ def test_the_threshold_only_cuts_the_candidates(footage, results):
     assert sorted(loop.score for result in strict for loop in result.loops) == scores[len(scores) // 2 :]
 
 
-def test_no_candidate_is_younger_than_min_age(results):
+@pytest.mark.parametrize("seconds", [0, 10])
+def test_candidates_are_just_older_than_min_age(footage, seconds):
+    results = results_of(frames_of(footage)[:30], replace(ALL, min_age=seconds))
     ages = [each.query.stamp_ns - each.match.stamp_ns for result in results for each in result.candidates]
-    assert min(ages) >= 10 * SECOND
+    assert seconds * SECOND < min(ages) <= (seconds + 2) * SECOND
 
 
 @pytest.mark.parametrize("all_frames", [False, True])

@@ -84,7 +84,7 @@ def test_a_missing_or_black_mask_is_refused(tmp_path):
         Extractor(Config(mask=str(tmp_path / "mask.png")))
 
 
-@pytest.mark.parametrize(("shape", "words"), [((480, 640), "blank"), ((20, 640), "at least 64")])
+@pytest.mark.parametrize(("shape", "words"), [((480, 640), "blank"), ((20, 640), "at least 48")])
 def test_unusable_images_say_why(shape, words):
     with pytest.raises(FrameError, match=words):
         features_of(np.zeros(shape, np.uint8))
@@ -93,7 +93,7 @@ def test_unusable_images_say_why(shape, words):
 @pytest.mark.parametrize("seed", range(12))
 def test_features_lie_inside_images_of_any_shape(seed):
     random = np.random.default_rng(seed)
-    height, width = (64 * 2 ** random.uniform(0, 5, 2)).astype(int)
+    height, width = (48 * 2 ** random.uniform(0, 5, 2)).astype(int)
     features = features_of(random.integers(0, 256, (height, width), np.uint8), features=300)
     assert 0 < len(features) <= 300
     assert ((features.pixels >= 0) & (features.pixels < (width, height))).all()

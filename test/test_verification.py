@@ -106,7 +106,7 @@ def scores(travels, moved=1.0, features=0.0, contrast=0.0):
     for travel, seen in zip(travels, np.broadcast_to(contrast, len(travels)), strict=True):
         stop = Stop(KeyframeInfo(round(travel * 10), 0, 0, "", 0, 0, (640, 480)), travel, 0)
         extended = extend_tracks(
-            tracks, [Sighting(stop, features, features > 0, Contrast(seen, seen))], moved
+            tracks, [Sighting(stop, features, features > 0, Contrast(seen, seen, seen))], moved
         )
         found.append(extended[0].score)
         tracks = worth_following(extended)

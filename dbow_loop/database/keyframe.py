@@ -1,6 +1,6 @@
 """A keyframe, as the judge needs it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from dbow_loop.features.keypoints import Features
 from dbow_loop.result import KeyframeInfo
 from dbow_loop.sensors import Sensors
 from dbow_loop.vocabulary.bow_vector import BowVector
+from dbow_loop.vocabulary.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,14 @@ class Keyframe:
     @property
     def stop(self) -> Stop:
         return Stop(self.info, self.travel, self.clock)
+
+    def only(self, kept: np.ndarray, vocabulary: Vocabulary) -> "Keyframe":
+        """With the features for which `kept` is true."""
+        if kept.all():
+            return self
+        return replace(
+            self, features=self.features[kept], bow=vocabulary.from_words(self.bow.feature_words[kept])
+        )
 
     @cached_property
     def points(self) -> np.ndarray:

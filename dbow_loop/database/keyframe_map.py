@@ -67,7 +67,7 @@ class KeyframeMap:
     def recent(self, keyframe: Keyframe, min_age_ns: int) -> set[int]:
         """The keyframes that cannot close a loop with `keyframe`: too young, covisible, or on a trail."""
         info, own = keyframe.info, self.route(keyframe.info)
-        stops = own.after_clock(keyframe.clock - min_age_ns)
+        stops = own.since_clock(keyframe.clock - min_age_ns)
         # The rig's other cameras stood still whenever this one did.
         start = min([info.stamp_ns - min_age_ns, *(stop.info.stamp_ns - 1 for stop in stops[:1])])
         for route in self._routes[info.session].values():

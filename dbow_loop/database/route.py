@@ -39,8 +39,8 @@ class Route:
         position = find(self.stops, stop.travel, key=lambda stop: stop.travel) - back
         return self.stops[position] if 0 <= position < len(self.stops) else stop
 
-    def after_clock(self, clock: int) -> list[Stop]:
-        return self.stops[bisect_right(self.stops, clock, key=lambda stop: stop.clock) :]
+    def since_clock(self, clock: int) -> list[Stop]:
+        return self.stops[bisect_left(self.stops, clock, key=lambda stop: stop.clock) :]
 
     def between_stamps(self, start: int, end: int) -> list[Stop]:
         first, last = (

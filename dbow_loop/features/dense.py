@@ -43,6 +43,13 @@ def patches_within(mask: np.ndarray) -> np.ndarray:
     return cv2.blur(cells, (CELLS, CELLS), anchor=(0, 0))[:GRID, :GRID].ravel() > 170
 
 
+def patches_touching(box: np.ndarray) -> np.ndarray:
+    """Which patches reach into ((left, top), (right, bottom)), in shares of the view."""
+    starts = (np.arange(GRID) + 0.5) * CELL / SIDE
+    across, down = ((starts + CELLS * CELL / SIDE > low) & (starts < high) for low, high in box.T)
+    return np.outer(down, across).ravel()
+
+
 def grid_regions(rows: int, columns: int) -> np.ndarray:
     """Each patch's share in each of rows × columns regions, which blend so that a shift changes little."""
     down, across = (

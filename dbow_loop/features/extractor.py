@@ -14,7 +14,7 @@ from dbow_loop.features.orb import extract_orb
 from dbow_loop.frame import ImageSource
 from dbow_loop.images import read_image, to_grey
 
-MIN_SIDE = 64
+MIN_SIDE = 48
 _MIN_WORKING_PIXELS = 320 * 240  # below this, ORB's patch covers too much of the view
 _MASK_MARGIN = 9  # working pixels, so that no corner of the masked thing's outline is left
 

@@ -6,6 +6,7 @@ OpenCV's ORB describes the chosen ones.
 """
 
 from operator import attrgetter
+from typing import Any
 
 import cv2
 import numpy as np
@@ -48,7 +49,7 @@ def extract_orb(grey: np.ndarray, count: int, mask: np.ndarray | None, size: tup
             continue
         count -= len(corners)
         angles = _orientations(level, corners)
-        keypoints = cv2.KeyPoint.convert(corners.astype(np.float32))  # ten times quicker than one by one
+        keypoints: Any = cv2.KeyPoint.convert(corners.astype(np.float32))  # far quicker than one by one
         for keypoint, angle in zip(keypoints, angles.tolist(), strict=True):
             keypoint.angle = angle
         pixels = (corners + 0.5) * (SCALE**octave * np.divide(size, grey.shape[::-1])) - 0.5

@@ -6,12 +6,11 @@ import numpy as np
 from numba import njit
 
 from dbow_loop.features.background import PATCH_LENGTH
-from dbow_loop.features.dense import CELL, CELLS, GRID, SIDE
+from dbow_loop.features.dense import GRID, patches_touching
 from dbow_loop.verification.spread import beyond_one_object
 
 # Neighbouring patches overlap by three quarters, so every second one of the query tells nearly as much.
 _PROBES = np.arange(GRID * GRID).reshape(GRID, GRID)[::2, ::2].ravel()
-_CENTRES = (np.stack([_PROBES % GRID, _PROBES // GRID], axis=1) + (CELLS + 1) / 2) * CELL / SIDE
 _INDEX_MASK = 1023
 _MAX_RISE = 6  # patches that a match may lie above or below; sideways it may lie anywhere
 _REACH = 10  # patches; further apart, parallax hides whether two matches belong together
@@ -26,14 +25,10 @@ class Agreement(NamedTuple):
 
 
 def probes(patches: np.ndarray, hidden: np.ndarray | None = None) -> np.ndarray:
-    """The form in which a query's patches are compared, without those that touch the `hidden` box.
-
-    That is ((left, top), (right, bottom)), in shares of the view.
-    """
+    """The form in which a query's patches are compared, without those that touch the `hidden` box."""
     rows = np.ascontiguousarray(patches[:, _PROBES].T, np.float32)
     if hidden is not None:
-        reach = CELLS / 2 * CELL / SIDE
-        rows[((hidden[0] - reach < _CENTRES) & (hidden[1] + reach > _CENTRES)).all(axis=1)] = 0
+        rows[patches_touching(hidden)[_PROBES]] = 0
     return rows
 
 

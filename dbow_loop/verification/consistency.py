@@ -11,7 +11,8 @@ from dbow_loop.database.route import Stop
 from dbow_loop.verification.evidence import Contrast
 
 _JUMP = 5.0  # steps that a track may leap along its route
-_TRACKS = 3
+_SHADOW = 8.0  # steps around a track in which a weaker one only sees the same place from afar
+_TRACKS = 3  # and so loops of one keyframe; each costs a verification and a pose
 
 # Strong evidence is features, or a contrast that look-alikes hardly reach. It counts at once, and fades fast.
 _STRIKING = 1.4  # contrast
@@ -32,6 +33,7 @@ _MAX_RUN = 1.5
 _VOUCHING_CONTRAST, _VOUCHING_FEATURES = 0.45, 0.125
 _RIVAL = 0.6  # strong evidence for another place, which casts doubt on a track
 _DOUBT = 0.4  # share of its past that a doubted track may use
+_CERTAIN, _COLLAPSE = 2.0, 10.0  # evidence that no single step can shrink by this factor
 _RECOVERY = 0.2  # trust regained in each step that holds
 
 
@@ -45,7 +47,7 @@ class Sighting(NamedTuple):
 
     @property
     def strong(self) -> float:
-        return self.features + max(0.0, self.contrast.spread - _STRIKING) * _STRIKING_WEIGHT
+        return self.features + max(0.0, self.contrast.robust - _STRIKING) * _STRIKING_WEIGHT
 
 
 @dataclass(frozen=True)
@@ -59,10 +61,12 @@ class Track:
     strong: float = 0.0  # what the next keyframe inherits
     run: float = 0.0
     trust: float = 1.0
+    last: float = 0.0  # the strong evidence of the last keyframe alone
     lag: float = 0.0  # steps that the camera has gained on the track, which may be caught on a landmark
 
-    def reaches(self, stop: Stop) -> bool:
-        return -_JUMP <= stop.steps_from(self.stop) * self.heading <= _JUMP + self.lag
+    def reaches(self, sighting: Sighting) -> bool:
+        lag = self.lag if sighting.contrast.best >= _PLAIN else 0.0
+        return -_JUMP <= sighting.stop.steps_from(self.stop) * self.heading <= _JUMP + lag
 
     def after_cut(self) -> "Track":
         """The view has jumped: at a sharp corner the track is still right, otherwise it will die out."""
@@ -70,21 +74,25 @@ class Track:
 
 
 def extend_tracks(tracks: list[Track], sightings: list[Sighting], moved: float) -> list[Track]:
-    """One track for each sighting, best score first. An old track goes to the best sighting near it only."""
+    """A track for each of the best few places, best first. An old one goes to its best sighting only."""
     inherited: dict[Stop, Track] = {}
     for track in tracks:
-        if near := [each for each in sightings if track.reaches(each.stop)]:
+        if near := [each for each in sightings if track.reaches(each)]:
             inherited.setdefault(
-                max(near, key=lambda each: each.features + max(0, *each.contrast)).stop, track
+                max(near, key=lambda each: each.features + max(0.0, each.contrast.best)).stop, track
             )
     rival = max((sighting.strong for sighting in sightings), default=0.0)
     extended = [_extend(inherited.get(sighting.stop), sighting, moved, rival) for sighting in sightings]
-    return sorted(extended, key=lambda track: -track.score)
+    distinct: list[Track] = []
+    for track in sorted(extended, key=lambda track: -track.score):
+        if all(abs(track.stop.steps_from(better.stop)) > _SHADOW for better in distinct):
+            distinct.append(track)
+    return distinct[:_TRACKS]
 
 
 def worth_following(tracks: list[Track]) -> list[Track]:
     alive = [track for track in tracks if track.strong + track.run > 0.02]
-    return sorted(alive, key=lambda track: -track.strong - track.run)[:_TRACKS]
+    return sorted(alive, key=lambda track: -track.strong - track.run)
 
 
 def _extend(track: Track | None, sighting: Sighting, moved: float, rival: float) -> Track:
@@ -95,11 +103,13 @@ def _extend(track: Track | None, sighting: Sighting, moved: float, rival: float)
         new_ground = max(0.0, track.covered[0] - travel, travel - track.covered[1])
     strong = track.strong * (_CONFIRMED_MEMORY if sighting.verified else _UNCONFIRMED_MEMORY) ** moved
     run = _longer_run(track.run, sighting, moved, new_ground)
+    if track.last > max(_CERTAIN, _COLLAPSE * sighting.strong) and sighting.contrast.best < _PLAIN:
+        track = track.after_cut()  # one that look-alike views have hidden
     trust = min(1.0, track.trust + sighting.strong)
     outshone = rival > max(_RIVAL, 2 * sighting.strong)
     past = (strong + run) * (_DOUBT if outshone else trust)
     # The past never closes a loop alone, or every revisit would end in a false one.
-    vouched = max(0.0, *sighting.contrast) / _VOUCHING_CONTRAST + min(
+    vouched = max(0.0, sighting.contrast.best) / _VOUCHING_CONTRAST + min(
         strong, sighting.features / _VOUCHING_FEATURES
     )
     return Track(
@@ -109,6 +119,7 @@ def _extend(track: Track | None, sighting: Sighting, moved: float, rival: float)
         score=sighting.strong + min(past, vouched),
         strong=min(strong + sighting.strong * moved * _PASSED_ON, _MAX_STRONG),
         run=run,
+        last=sighting.strong,
         trust=min(1.0, trust + _RECOVERY * moved * (vouched >= 1)),
         lag=min(max(track.lag + moved - new_ground, 0.0), _JUMP),
     )
@@ -116,7 +127,7 @@ def _extend(track: Track | None, sighting: Sighting, moved: float, rival: float)
 
 def _longer_run(run: float, sighting: Sighting, moved: float, new_ground: float) -> float:
     """Only spread agreement builds a run, and mostly on new ground. Any agreement keeps one going."""
-    spread, best = sighting.contrast.spread, max(sighting.contrast)
+    spread, best = sighting.contrast.spread, sighting.contrast.best
     if best < _HOLDING:
         run *= _RUN_MEMORY**moved
     if spread > _CHANCE:

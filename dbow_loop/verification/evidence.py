@@ -12,9 +12,11 @@ from dbow_loop.database.keyframe_map import KeyframeMap
 from dbow_loop.database.route import Stop
 from dbow_loop.verification.agreement import Agreement, agreement, probes
 from dbow_loop.verification.feature_evidence import FeatureEvidence, weigh_features
+from dbow_loop.verification.objects import Box
 
 _DECOY_STEPS, _MIN_DECOY_STEPS = 7.0, 4.0
 _NOISE_FLOOR = 8.0  # keeps the ratio of two tiny agreements from meaning anything
+_USUAL_SPREAD = 30.0  # between unrelated views of one kind of scene
 _CHANCE_WITHOUT_DECOYS = Agreement(150.0, 400.0)  # as between two corridors: a route too short to measure it
 
 
@@ -23,15 +25,26 @@ class Contrast(NamedTuple):
 
     spread: float = 0.0
     whole: float = 0.0
+    robust: float = 0.0  # `spread`, if the decoys were no fair sample, such as noise or a blank wall
+
+    @property
+    def best(self) -> float:
+        return max(self.spread, self.whole)
 
 
 class Comparer:
     """Compares one query with old keyframes, each at most once."""
 
-    def __init__(self, query: Keyframe, keyframes: KeyframeMap, config: Config) -> None:
-        self._query, self._keyframes, self._config = query, keyframes, config
+    def __init__(self, query: Keyframe, keyframes: KeyframeMap, config: Config, censored: bool) -> None:
+        """A `censored` query has lost a repeated object, which the keyframes before it may still show."""
+        self._query, self._keyframes, self._config, self._censored = query, keyframes, config, censored
         self._agreements: dict[int, Agreement] = {}
         self._features: dict[int, FeatureEvidence] = {}
+
+    def flat_objects(self) -> list[tuple[Stop, Box]]:
+        """Those that the query was found to share with other keyframes."""
+        boxes = {key: found.flat_object for key, found in self._features.items()}
+        return [(self._keyframes.stops[key], box) for key, box in boxes.items() if box is not None]
 
     def features(self, stop: Stop) -> FeatureEvidence:
         if stop.info.id not in self._features:
@@ -59,24 +72,26 @@ class Comparer:
             if hidden is None
             else partial(self._agreement, self._probes_of(self._query, hidden))
         )
-        chances = []
-        if decoys := self._decoys(stop, self._query.stop):
-            chances.append(
-                Agreement(*(sum(part) / len(part) for part in zip(*map(compare, decoys), strict=True)))
-            )
-        for decoy in self._decoys(self._query.stop, stop):
+        decoys = self._decoys(stop, self._query.stop)
+        chances = [_mean([compare(decoy) for decoy in decoys]) if decoys else _CHANCE_WITHOUT_DECOYS]
+        for decoy in [] if self._censored else self._decoys(self._query.stop, stop):
             chances.append(self._agreement(self._probes_of(self._keyframes[decoy.info.id], hidden), stop))
-        chance = map(max, zip(*chances, strict=True)) if chances else _CHANCE_WITHOUT_DECOYS
-        parts = zip(compare(stop), chance, strict=True)
-        return Contrast(*(math.log((own + _NOISE_FLOOR) / (other + _NOISE_FLOOR)) for own, other in parts))
+        own, chance = compare(stop), Agreement(*map(max, zip(*chances, strict=True)))
+        return Contrast(
+            _log_ratio(own.spread, chance.spread),
+            _log_ratio(own.whole, chance.whole),
+            _log_ratio(own.spread, max(chance.spread, _USUAL_SPREAD)),
+        )
 
     def _decoys(self, around: Stop, avoid: Stop) -> list[Stop]:
         route = self._keyframes.route(around.info)
         if not route.stops:
             return []
-        decoys = (route.nearest(around.travel + steps) for steps in (-_DECOY_STEPS, _DECOY_STEPS))
         return [
-            d for d in decoys if min(abs(d.steps_from(around)), abs(d.steps_from(avoid))) >= _MIN_DECOY_STEPS
+            decoy
+            for decoy in (route.nearest(around.travel + steps) for steps in (-_DECOY_STEPS, _DECOY_STEPS))
+            if min(abs(decoy.steps_from(around)), abs(decoy.steps_from(avoid))) >= _MIN_DECOY_STEPS
+            and self._keyframes[decoy.info.id].patches is not None
         ]
 
     def _agreement(self, query_probes: np.ndarray | None, stop: Stop) -> Agreement:
@@ -90,3 +105,11 @@ class Comparer:
     @staticmethod
     def _probes_of(keyframe: Keyframe, hidden: np.ndarray | None = None) -> np.ndarray | None:
         return None if keyframe.patches is None else probes(keyframe.patches, hidden)
+
+
+def _mean(agreements: list[Agreement]) -> Agreement:
+    return Agreement(*(sum(part) / len(part) for part in zip(*agreements, strict=True)))
+
+
+def _log_ratio(own: float, chance: float) -> float:
+    return math.log((own + _NOISE_FLOOR) / (chance + _NOISE_FLOOR))

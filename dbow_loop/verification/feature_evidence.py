@@ -18,6 +18,7 @@ from dbow_loop.verification.geometry import (
     spots,
 )
 from dbow_loop.verification.matching import match_keyframes
+from dbow_loop.verification.objects import Box, outside
 from dbow_loop.verification.spread import beyond_one_object
 
 _CONVINCING_SPOTS = 16.0
@@ -26,7 +27,6 @@ _MANY = 40  # among fewer inliers, too many of those off the plane are there by 
 _PLANE_NOISE = 0.05  # spots that seem off a flat object, for each inlier on it
 _COMPACT = 0.06  # share of a plane's spots that may lie outside one object's window
 _FLAT = 0.85  # share of the inliers on such a plane that makes it all there is
-_OUTLINE = 0.02  # of the view, around an object
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class FeatureEvidence:
     inlier_count: int
     inliers: np.ndarray  # rows of (query feature, other feature); none unless there are enough
     weight: float = 0.0
-    flat_object: np.ndarray | None = None  # its box in the query, if one gives nearly all the inliers
+    flat_object: Box | None = None  # its box in the query, if one gives nearly all the inliers
 
 
 def weigh_features(query: Keyframe, other: Keyframe, config: Config) -> FeatureEvidence:
@@ -44,9 +44,7 @@ def weigh_features(query: Keyframe, other: Keyframe, config: Config) -> FeatureE
     if found.flat_object is None:
         return found
     # The object has had the geometry to itself. The scene around it may match too, in its own way.
-    at, (low, high) = query.features.pixels[pairs[:, 0]] / query.info.size, found.flat_object
-    around = ((at < low - _OUTLINE) | (at > high + _OUTLINE)).any(axis=1)
-    scene = _weigh(query, other, pairs[around], config.min_inliers)
+    scene = _weigh(query, other, pairs[outside(query, found.flat_object)[pairs[:, 0]]], config.min_inliers)
     if len(scene.inliers) and scene.weight >= found.weight:
         return replace(scene, flat_object=found.flat_object)
     return found

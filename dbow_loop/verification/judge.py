@@ -12,10 +12,10 @@ from dbow_loop.result import Evidence, Loop, Reason, Stage
 from dbow_loop.verification.candidates import ISLAND, Ranking, island_leaders
 from dbow_loop.verification.consistency import Sighting, Track, extend_tracks, worth_following
 from dbow_loop.verification.evidence import Comparer, Contrast
+from dbow_loop.verification.objects import Box, repeated
 
 _CLIMB = 3  # keyframes that a track may gain or lose in one move
 _PROMISING = 2  # new places whose agreement is worth the price of decoys
-_SHADOW = 8.0  # steps around a loop in which a weaker one only sees the same place from afar
 
 
 class Verdict(NamedTuple):
@@ -24,24 +24,26 @@ class Verdict(NamedTuple):
     reason: Reason | None
     tracks: list[Track]  # for the camera's next keyframe
 
+    @property
+    def best_score(self) -> float:
+        return self.candidates[0].score if self.candidates else 0.0
+
 
 class Judge:
     """Judges one keyframe."""
 
-    def __init__(self, query: Keyframe, keyframes: KeyframeMap, recent: set[int], config: Config) -> None:
+    def __init__(
+        self, query: Keyframe, keyframes: KeyframeMap, recent: set[int], config: Config, censored: bool
+    ) -> None:
         self._query, self._keyframes, self._recent, self._config = query, keyframes, recent, config
-        self._compare = Comparer(query, keyframes, config)
+        self._compare = Comparer(query, keyframes, config, censored)
 
     def decide(self, by_words: Ranking, by_appearance: Ranking, tracks: list[Track], moved: float) -> Verdict:
         config = self._config
         followed = [stop for track in tracks if (stop := self._follow(track, moved))]
         similar = [row for row in by_words if row[1] >= config.min_similarity]
         proposals = [island_leaders(ranking, self._keyframes) for ranking in (similar, by_appearance)]
-        extended = extend_tracks(tracks, self._sightings(followed, proposals), moved)
-        judged: list[Track] = []
-        for track in extended:
-            if all(abs(track.stop.steps_from(better.stop)) > _SHADOW for better in judged):
-                judged.append(track)
+        judged = extend_tracks(tracks, self._sightings(followed, proposals), moved)
         candidates = tuple(self._loop(track, judged[0].score) for track in judged)
         loops = tuple(
             loop
@@ -49,7 +51,11 @@ class Judge:
             if loop.score >= config.min_score and (loop.inliers or not config.geometric_only)
         )
         reason = None if loops else self._reason(judged, by_words)
-        return Verdict(loops, candidates, reason, worth_following(extended))
+        return Verdict(loops, candidates, reason, worth_following(judged))
+
+    def repeated_object(self) -> Box | None:
+        """What `decide` found in several places at once."""
+        return repeated(self._compare.flat_objects())
 
     def _sightings(self, followed: list[Stop], proposals: list[list[Stop]]) -> list[Sighting]:
         """Verify the tracks' places and a few new ones, which the channels take turns to propose."""
