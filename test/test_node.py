@@ -87,25 +87,28 @@ def test_receives_each_frame_once_from_publishers_of_either_reliability(node, vi
     assert node.count("lost") == 0, "each publisher numbers its own messages"
 
 
-def test_the_dds_profile_carries_large_best_effort_images(probe, views):
+def test_the_dds_profile_carries_large_best_effort_images(probe):
     profile = {"FASTRTPS_DEFAULT_PROFILES_FILE": str(CONFIG / "fastdds.xml")}
     probe.start(**profile)
     camera = f"""
-import numpy, rclpy, time
+import numpy, rclpy
 from rclpy.qos import qos_profile_sensor_data
-from dbow_loop.ros.messages import Image, to_header, to_image
+from dbow_loop.ros.messages import Header, Image, to_header, to_image
 rclpy.init()
 node = rclpy.create_node("camera")
 publisher = node.create_publisher(Image, "{probe.namespace}/image", qos_profile_sensor_data)
-while not publisher.get_subscription_count():
-    time.sleep(0.05)
-for second in range(10):
-    time.sleep(0.1)
-    publisher.publish(to_image(to_header(second * 10**9, ""), numpy.zeros((1080, 1920, 3), "uint8")))
-time.sleep(0.3)
+done = []
+node.create_subscription(Header, "{probe.name}/processed", lambda h: done.append(h.frame_id), 100)
+while not done:  # until the two have found each other
+    publisher.publish(Image())
+    rclpy.spin_once(node, timeout_sec=0.2)
+for count in range(1, 11):
+    publisher.publish(to_image(to_header(count, "large"), numpy.zeros((1080, 1920, 3), "uint8")))
+    while done.count("large") < count:
+        rclpy.spin_once(node, timeout_sec=0.2)
 """
     subprocess.run([sys.executable, "-c", camera], env=os.environ | profile, check=True, timeout=PATIENCE)
-    probe.wait(lambda: len(probe.got["processed"]) >= 9)  # the first may beat discovery
+    probe.wait(lambda: [header.frame_id for header in probe.got["processed"]].count("large") == 10)
 
 
 def test_silence_names_the_topic_and_the_cure(probe, views):
