@@ -342,4 +342,4 @@ def test_without_numba_it_prints_the_command_that_installs_it(probe):
     )
     probe.spawn([sys.executable, "-c", hide_numba])
     assert probe.process.wait(PATIENCE) == 1
-    assert f"-m pip install numba numpy=={np.__version__}" in probe.log
+    assert f"-m pip install numba numpy=={np.__version__} 'coverage>=7.6.1'" in probe.log

@@ -55,6 +55,7 @@ def test_malformed_messages_of_every_type_raise_no_error(probe, transport):
     assert probe.count("loops") > 0
     assert probe.interrupt() == 0
     assert "Traceback" not in probe.log
+    assert "RuntimeWarning" not in probe.log
 
 
 def test_bytes_that_are_no_message_do_not_stop_the_node(probe):

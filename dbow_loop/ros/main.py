@@ -79,7 +79,7 @@ def _run(stop: _Stop) -> None:
 def _require_numba() -> None:
     try:
         import_module("numba")
-    except ImportError as error:  # also of a numba that does not fit the installed NumPy
+    except (ImportError, AttributeError) as error:  # also beside a NumPy or a coverage that does not fit
         raise DbowLoopError(f"numba is not usable ({error}); run: {_command_to_install_numba()}") from None
 
 
@@ -88,6 +88,7 @@ def _command_to_install_numba() -> str:
 
     # NumPy is pinned because a newer one would break the ROS packages that were built against it.
     command = [sys.executable, "-m", "pip", "install", "numba", f"numpy=={numpy.__version__}"]
+    command.append("coverage>=7.6.1")  # colcon's Debian packages bring an older one, which breaks numba
     if sys.prefix == sys.base_prefix and Path(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED").exists():
         command += ["--user", "--break-system-packages"]
     return shlex.join(command)
