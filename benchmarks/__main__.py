@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cv2
 
-from benchmarks import big_map, evaluation, labels, library, maps, poses
+from benchmarks import big_map, evaluation, interfaces, labels, library, maps, pipeline, poses
 from benchmarks.measuring import Figure
 from benchmarks.workload import Workload
 from dbow_loop.errors import DbowLoopError
@@ -19,6 +19,10 @@ ROWS: dict[str, Callable[[Workload], Iterator[Figure]]] = {
     "database": library.database,
     "training": library.training,
     "opening": library.opening,
+    "verdict": pipeline.verdict,
+    "run": pipeline.run,
+    "commands": interfaces.commands,
+    "calls": interfaces.calls,
     "labels": labels.naming,
     "poses": poses.real,
     "covariance": poses.covariance,

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.variations import FALSE, OVERLAP, VARIATIONS, Footage, joined
+from benchmarks.variations import VARIATIONS, Footage, joined
+from benchmarks.workload import FALSE, OVERLAP
 from dbow_loop.config import Config
 from dbow_loop.detector import LoopDetector
 from dbow_loop.frame import Frame

@@ -2,18 +2,14 @@
 
 import csv
 import re
-import subprocess
-import sys
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from benchmarks.measuring import Figure
+from benchmarks.measuring import Cost, Figure, command
 from benchmarks.workload import Workload
 from dbow_loop.errors import InputError
 from dbow_loop.images import read_image, to_grey
@@ -23,21 +19,6 @@ _LONG, _LAPS = 50_000, 2.5
 _TRIALS, _REPEATS = 50, 3
 _STRETCH = 10  # frames
 _HELD_OUT = re.compile(r"(?m)^(start|best trial|written) .* (\d+)/(\d+) +\S+ +(\d+)")
-# The child reads its own peak, because getrusage would count this process's too.
-_MEASURED = """
-import sys, time
-from dbow_loop.cli.main import main
-code = main(sys.argv[1:])
-print(time.process_time(), open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
-sys.exit(code)
-"""
-
-
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    peak_mb: float
-    output: str
 
 
 def overhead(workload: Workload) -> Iterator[Figure]:
@@ -45,7 +26,7 @@ def overhead(workload: Workload) -> Iterator[Figure]:
     with TemporaryDirectory() as out:
         arguments = workload.folder("kitti00"), "--all-frames", "--out", out
         turns = range(_scaled(workload, _REPEATS))
-        costs = [[_command(name, *arguments)[:2] for name in ("run", "eval")] for _ in turns]
+        costs = [[command(name, *arguments)[:2] for name in ("run", "eval")] for _ in turns]
     for clock, (run, evaluation) in zip(("wall", "CPU"), np.min(costs, axis=0).T, strict=True):
         yield Figure(f"run on kitti00, {clock} time", run, "s")
         yield Figure(f"what eval adds to it, {clock} time", 100 * (evaluation / run - 1), "%")
@@ -56,7 +37,7 @@ def long_report(workload: Workload) -> Iterator[Figure]:
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         _write_long_run(folder, image_files(workload.folder("kitti00").absolute() / "image_0"), frames)
-        cost = _command("eval", folder, "--rate", 10, "--run", folder)
+        cost = command("eval", folder, "--rate", 10, "--run", folder)
         size = (folder / "report.html").stat().st_size
     yield Figure(f"scoring and reporting {frames} frames", cost.seconds, "s")
     yield Figure("its peak memory", cost.peak_mb, "MB")
@@ -88,17 +69,7 @@ def _scaled(workload: Workload, count: int) -> int:
 def _tune(workload: Workload, source: Path) -> Cost:
     with TemporaryDirectory() as out:
         options = "--all-frames", "--jobs", 2, "--trials", _scaled(workload, _TRIALS)
-        return _command("tune", source, *options, "--out", f"{out}/tuned.yaml")
-
-
-def _command(*arguments: object) -> Cost:
-    start, command = time.perf_counter(), [sys.executable, "-c", _MEASURED, *map(str, arguments)]
-    process = subprocess.run(command, capture_output=True, text=True, check=False)
-    seconds = time.perf_counter() - start
-    if process.returncode:
-        raise InputError(f"dbow-loop {arguments[0]} failed:\n{process.stderr}")
-    cpu_seconds, peak_kb = map(float, process.stdout.split()[-2:])
-    return Cost(seconds, cpu_seconds, peak_kb / 1024, process.stdout)
+        return command("tune", source, *options, "--out", f"{out}/tuned.yaml")
 
 
 def _write_long_run(folder: Path, real: list[Path], count: int) -> None:

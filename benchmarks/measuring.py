@@ -1,6 +1,7 @@
 """Clocks and scales."""
 
 import gc
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -9,13 +10,41 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from dbow_loop.errors import InputError
+
 Item = TypeVar("Item")
+# The child reads its own peak, because getrusage would count this process's too.
+_MEASURED = """
+import atexit, sys, time
+peak = lambda: open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
+atexit.register(lambda: print(time.process_time(), peak()))
+from dbow_loop.cli.main import main
+sys.exit(main(sys.argv[1:]))
+"""
 
 
 class Figure(NamedTuple):
     what: str
     value: float
     unit: str
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_mb: float
+    output: str
+
+
+def command(*arguments: object) -> Cost:
+    """Run `dbow-loop` in a process of its own."""
+    start, line = time.perf_counter(), [sys.executable, "-c", _MEASURED, *map(str, arguments)]
+    process = subprocess.run(line, capture_output=True, text=True, check=False)
+    seconds = time.perf_counter() - start
+    if process.returncode:
+        raise InputError(f"dbow-loop {arguments[0]} failed:\n{process.stderr}")
+    cpu_seconds, peak_kb = map(float, process.stdout.split()[-2:])
+    return Cost(seconds, cpu_seconds, peak_kb / 1024, process.stdout)
 
 
 def milliseconds(call: Callable[[Item], object], items: Iterable[Item]) -> np.ndarray:

@@ -9,12 +9,11 @@ import cv2
 import numpy as np
 from scipy.linalg import block_diag
 
+from benchmarks.workload import LOOP, OVERLAP
 from dbow_loop.images import read_image, to_grey
 from dbow_loop.replay import open_input
 from dbow_loop.replay.rendered import Scene, pose_at
 from dbow_loop.timeline import SECOND
-
-FALSE, OVERLAP, LOOP = 0, 128, 255  # in truth/pairs.png
 
 
 @dataclass(frozen=True)
@@ -106,6 +105,12 @@ def _poster(image: np.ndarray, index: int) -> np.ndarray:
     return _pasted(image, poster, int(width * (0.05 + 0.4 * progress)), height // 5)
 
 
+def _posters(image: np.ndarray, index: int) -> np.ndarray:
+    """A quarter of every frame, each time somewhere else."""
+    height, width = np.array(image.shape) // 2
+    return _pasted(image, _picture(width, height), *np.random.default_rng(index).integers([width, height]))
+
+
 def _changing_speed(footage: Footage) -> Footage:
     """From the first revisit on: twice the speed, a stop, half the speed, and so on."""
     start, strides = int(footage.wanted.argmax()), np.repeat([2, 0, 0.5, 1], [6, 6, 10, 6])
@@ -130,6 +135,7 @@ VARIATIONS: dict[str, Callable[[Footage], Footage]] = {
     "bonnet": _each(_bonnet),
     "clock": _each(_clock),
     "poster": _each(_poster),
+    "posters": _each(_posters),
     "speed": _changing_speed,
     "reordered": _reordered,
 }

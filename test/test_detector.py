@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from benchmarks.accuracy import outcome
-from benchmarks.variations import FALSE, LOOP, OVERLAP, VARIATIONS, Footage
+from benchmarks.variations import VARIATIONS, Footage
+from benchmarks.workload import FALSE, LOOP, OVERLAP
 from dbow_loop import Config, Frame, LoopDetector
 from dbow_loop.errors import ConfigError
 from dbow_loop.features.extractor import Extractor

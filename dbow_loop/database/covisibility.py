@@ -20,6 +20,9 @@ class Covisibility:
         self._free_slots: list[int] = []
         self._entries: dict[int, tuple[KeyframeInfo, np.ndarray]] = {}  # by slot, with its lists
 
+    def __contains__(self, key: int) -> bool:
+        return key in self._slots
+
     def add(self, info: KeyframeInfo, landmarks: np.ndarray | None) -> None:
         if landmarks is not None:
             lists, tags = _addresses(info, landmarks)

@@ -79,6 +79,10 @@ class KeyframeMap:
         """The active keyframes of its route that share a landmark with `keyframe`."""
         return self._covisibility.sharing(keyframe.info, keyframe.features.landmarks)
 
+    def covisible_with(self, key: int) -> set[int]:
+        """`covisible`, without loading a keyframe that has no landmarks."""
+        return self.covisible(self[key]) if key in self._covisibility else set()
+
     def add(
         self, keyframe: Keyframe, place: np.ndarray | None, pictures: Pictures, loops: Sequence[Loop]
     ) -> None:

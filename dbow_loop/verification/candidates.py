@@ -65,7 +65,7 @@ def island_leaders(ranking: Ranking, keyframes: KeyframeMap) -> list[Stop]:
                 island.score += _MEMBER_WEIGHT * score
                 break
         else:
-            islands.append(_Island(stop, keyframes.covisible(keyframes[key]), score))
+            islands.append(_Island(stop, keyframes.covisible_with(key), score))
     return [island.leader for island in sorted(islands, key=lambda island: -island.score)]
 
 

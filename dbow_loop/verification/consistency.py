@@ -28,6 +28,7 @@ _RUN_WEIGHT = 0.25
 _HOLDING = 0.45  # a contrast that keeps a run from fading
 _RUN_MEMORY = 0.95
 _MAX_RUN = 1.5
+_WORTH_RECKONING = 0.5  # a run that is looked for in two places when it lags
 
 # What a keyframe needs, of either kind, for each unit that it inherits.
 _VOUCHING_CONTRAST, _VOUCHING_FEATURES = 0.45, 0.125
@@ -64,9 +65,13 @@ class Track:
     last: float = 0.0  # the strong evidence of the last keyframe alone
     lag: float = 0.0  # steps that the camera has gained on the track, which may be caught on a landmark
 
-    def reaches(self, sighting: Sighting) -> bool:
-        lag = self.lag if sighting.contrast.best >= _PLAIN else 0.0
-        return -_JUMP <= sighting.stop.steps_from(self.stop) * self.heading <= _JUMP + lag
+    def expected(self, moved: float) -> list[float]:
+        """Where on the old route an equal speed leads: from here, and from where it last kept pace."""
+        leads = (moved, moved + self.lag) if self.lag > 1 and self.run > _WORTH_RECKONING else (moved,)
+        return [self.stop.travel + self.heading * lead for lead in leads]
+
+    def reaches(self, stop: Stop) -> bool:
+        return -_JUMP <= stop.steps_from(self.stop) * self.heading <= _JUMP + self.lag
 
     def after_cut(self) -> "Track":
         """The view has jumped: at a sharp corner the track is still right, otherwise it will die out."""
@@ -77,7 +82,7 @@ def extend_tracks(tracks: list[Track], sightings: list[Sighting], moved: float) 
     """A track for each of the best few places, best first. An old one goes to its best sighting only."""
     inherited: dict[Stop, Track] = {}
     for track in tracks:
-        if near := [each for each in sightings if track.reaches(each)]:
+        if near := [each for each in sightings if track.reaches(each.stop)]:
             inherited.setdefault(
                 max(near, key=lambda each: each.features + max(0.0, each.contrast.best)).stop, track
             )
@@ -121,7 +126,7 @@ def _extend(track: Track | None, sighting: Sighting, moved: float, rival: float)
         run=run,
         last=sighting.strong,
         trust=min(1.0, trust + _RECOVERY * moved * (vouched >= 1)),
-        lag=min(max(track.lag + moved - new_ground, 0.0), _JUMP),
+        lag=0.0 if sighting.features else min(max(track.lag + moved - new_ground, 0.0), _JUMP),
     )
 
 

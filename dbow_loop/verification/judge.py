@@ -40,7 +40,8 @@ class Judge:
 
     def decide(self, by_words: Ranking, by_appearance: Ranking, tracks: list[Track], moved: float) -> Verdict:
         config = self._config
-        followed = [stop for track in tracks if (stop := self._follow(track, moved))]
+        ahead = (self._follow(track, travel, moved) for track in tracks for travel in track.expected(moved))
+        followed = list(filter(None, ahead))
         similar = [row for row in by_words if row[1] >= config.min_similarity]
         proposals = [island_leaders(ranking, self._keyframes) for ranking in (similar, by_appearance)]
         judged = extend_tracks(tracks, self._sightings(followed, proposals), moved)
@@ -82,12 +83,10 @@ class Judge:
     def _likeness(self, stop: Stop) -> float:
         return sum(self._compare.agreement(stop))
 
-    def _follow(self, track: Track, moved: float) -> Stop | None:
-        """Where the track leads now: start from an equal speed, and climb the agreement from there."""
-        if track.stop.info.id not in self._keyframes.stops:
-            return None
+    def _follow(self, track: Track, travel: float, moved: float) -> Stop | None:
+        """Climb the agreement along the track's route, starting at `travel`."""
         route = self._keyframes.route(track.stop.info)
-        stop = route.nearest(track.stop.travel + track.heading * moved)
+        stop = route.nearest(travel)
         if stop.info.id in self._recent:
             stop = track.stop
         for _ in range(_CLIMB):
