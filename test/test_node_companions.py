@@ -186,10 +186,10 @@ def test_companions_that_never_come_cost_the_metric_pose_only(probe):
     probe.node.create_publisher(PoseStamped, "wheels", 1)
     probe.publisher(qos_profile_sensor_data, Image, "depth")
     info, images = advertise(probe, lens=CameraInfo, image=Image)
+    info.publish(to_camera_info(to_header(frames[0].stamp_ns, frames[0].camera), frames[0].calibration))
+    assert info.wait_for_all_acked()  # or the burst of images may overtake it
     for frame in frames:
-        header = to_header(frame.stamp_ns, frame.camera)
-        info.publish(to_camera_info(header, frame.calibration))
-        images.publish(to_image(header, frame.image))
+        images.publish(to_image(to_header(frame.stamp_ns, frame.camera), frame.image))
     probe.wait_for_counts(len(frames))
 
     assert probe.count("keyframes") == len(frames)
