@@ -36,7 +36,7 @@ from dbow_loop.ros.markers import Markers
 from dbow_loop.ros.messages import to_header, to_image
 
 _VGA, _TEN_TIMES_VGA = (640, 480), (2024, 1518)
-_STARTS, _IDLE_SECONDS, _CAMERA_SECONDS = 5, 10, 30
+_STARTS, _IDLE_SECONDS = 5, 10
 _TOPICS = {role: role for role in ("image", "features", *(c.value for c in Companion))}
 _TOPICS[MOUNTING] = "dbow_loop/mounting"
 _MOMENTS = (*np.arange(1, 6, 0.5), *np.arange(1.2, 6, 0.5) + LAP_SECONDS)  # a stretch of the walk, twice
@@ -62,27 +62,28 @@ def start() -> Iterator[Figure]:
 
 
 def load() -> Iterator[Figure]:
-    camera = RenderedCamera(_VGA, _VGA, _CAMERA_SECONDS)
-    cases = {
-        "idle": (),
-        "30 Hz VGA colour": ("image",),
-        "30 Hz VGA colour with camera_info and odom": ("camera_info", "odom", "image"),
-    }
+    """Two laps of the walk. In the second every keyframe closes loops, which is the most work."""
+    with _probe() as probe:
+        cpu = probe.start().cpu_seconds()
+        probe.spin_until(time.monotonic() + _IDLE_SECONDS)
+        yield Figure("share of one core, idle", 100 * (probe.cpu_seconds() - cpu) / _IDLE_SECONDS, "%")
+    camera, lap = RenderedCamera(_VGA, _VGA, 2 * LAP_SECONDS), round(RATE * LAP_SECONDS)
+    cases = {"30 Hz VGA": ("image",), "with camera_info and odom": ("camera_info", "odom", "image")}
     for case, roles in cases.items():
         with _probe() as probe:
             probe.start("-p", "mounting:=0.3 0.05 0.2 -0.5 0.5 -0.5 0.5")
             publishers = _advertise(probe, {role: camera.messages(0)[role] for role in roles})
-            began, cpu = time.monotonic(), probe.cpu_seconds()
-            for number in range(RATE * _CAMERA_SECONDS if roles else 0):
-                messages = camera.messages(number)
-                probe.spin_until(began + number / RATE)
-                for role, publisher in publishers.items():
-                    publisher.publish(messages[role])
-            seconds = _CAMERA_SECONDS if roles else _IDLE_SECONDS
-            probe.spin_until(began + seconds + bool(roles))  # a second more, for the last frames
-            yield Figure(f"share of one core, {case}", 100 * (probe.cpu_seconds() - cpu) / seconds, "%")
-            if roles:
-                yield Figure("  frames not processed", RATE * seconds - len(probe.got["processed"]), "")
+            for first, places in ((0, "new places"), (lap, "revisiting")):
+                began, cpu = time.monotonic(), probe.cpu_seconds()
+                for number in range(lap):
+                    messages = camera.messages(first + number)
+                    probe.spin_until(began + number / RATE)
+                    for role, publisher in publishers.items():
+                        publisher.publish(messages[role])
+                probe.spin_until(time.monotonic() + 1)  # for the last frames
+                share = (probe.cpu_seconds() - cpu) / LAP_SECONDS
+                yield Figure(f"share of one core, {case}, {places}", 100 * share, "%")
+            yield Figure("  frames not processed", 2 * lap - len(probe.got["processed"]), "")
 
 
 def topics() -> Iterator[Figure]:

@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from nav_msgs.msg import Path as PathMessage
+from rcl_interfaces.srv import GetParameters
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
@@ -54,6 +55,9 @@ def corrected(frames: Sequence[Frame], plot: Path) -> dict[int, np.ndarray]:
         player.listen(PathMessage, f"{player.namespace}/pose_graph/path", paths.append)
         player.connect()
         player.wait(lambda: has(player.subscribers("loop_details") > 1), "is not heard by the example")
+        # An empty frame advertises the odometry, and the example's answer shows that it has seen that.
+        player.play([replace(frames[0], image=np.zeros((0, 0), np.uint8))])
+        player.call(GetParameters, f"{player.namespace}/pose_graph/get_parameters")
         player.play(frames)
 
         def is_complete() -> bool:
@@ -83,7 +87,9 @@ def position_errors(poses: np.ndarray, truth: np.ndarray) -> tuple[float, float]
 def errors(frames: Sequence[Frame], truth: np.ndarray, plot: Path) -> np.ndarray:
     """Rows: odometry and corrected. Columns: as `position_errors`. `truth` holds the body's poses."""
     path = corrected(frames, plot)
+    # The example may join a few frames late, as DDS introduces it to the node in its own time.
     kept = [number for number, frame in enumerate(frames) if frame.stamp_ns in path]
+    print(f"the path has {len(kept)} of {len(frames)} frames", flush=True)
     before = np.array([frames[number].odometry for number in kept])
     after = np.array([path[frames[number].stamp_ns] for number in kept])
     return np.array([position_errors(poses, truth[kept]) for poses in (before, after)])

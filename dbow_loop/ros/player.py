@@ -68,7 +68,7 @@ class Player:
 
     def connect(self) -> Config:
         """Wait until the node is ready for frames, and return its parameters."""
-        values = self._call(GetParameters, "get_parameters", names=list(PARAMETERS)).values
+        values = self.call(GetParameters, "get_parameters", names=list(PARAMETERS)).values
         given = dict(zip(PARAMETERS, map(parameter_value_to_python, values), strict=False))
         if not given or None in given.values():
             raise InputError(f"node {self._target} is not a loop_node of this version")
@@ -140,11 +140,12 @@ class Player:
                 self.wait(partial(self._is_subscribed, topic), f"does not subscribe to {topic}")
 
     def _ask_for_topics(self) -> list[dict[str, str]]:
-        return json.loads(self._call(Trigger, "topics").message)
+        return json.loads(self.call(Trigger, "topics").message)
 
-    def _call(self, kind: Any, service: str, **request: object) -> Any:
-        # The answer also shows that the node has discovered all our endpoints that predate the client.
-        client: Client = self._node.create_client(kind, f"{self._target}/{service}")
+    def call(self, kind: Any, service: str, **request: object) -> Any:
+        """Call one of the node's services, or a full name."""
+        # The answer also shows that the server has discovered all our endpoints that predate the client.
+        client: Client = self._node.create_client(kind, posixpath.join(self._target, service))
         calls: list[rclpy.Future] = []
         asked = 0.0
 
