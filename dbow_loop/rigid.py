@@ -1,5 +1,6 @@
 """Rigid transforms as 4×4 matrices. A small motion is six numbers: translation, then rotation vector."""
 
+import math
 from collections.abc import Sequence
 
 import cv2
@@ -26,9 +27,10 @@ def from_motion(motion: np.ndarray) -> np.ndarray:
 
 def to_motion(transform: np.ndarray) -> np.ndarray:
     # Through the quaternion, because cv2.Rodrigues rounds small angles to zero.
-    values = to_values(transform)
-    half_angle = np.arctan2(np.linalg.norm(values[3:6]), values[6])
-    return np.concatenate([values[:3], 2 * values[3:6] / np.sinc(half_angle / np.pi)])
+    *shift, x, y, z, w = to_values(transform).tolist()
+    sine = math.hypot(x, y, z)
+    scale = 2 * math.atan2(sine, w) / sine if sine else 2
+    return np.array([*shift, scale * x, scale * y, scale * z])
 
 
 def between(start: np.ndarray, end: np.ndarray) -> np.ndarray:
@@ -53,23 +55,34 @@ def interpolate(start: np.ndarray, end: np.ndarray, share: float) -> np.ndarray:
 
 def from_values(values: Sequence[float] | np.ndarray) -> np.ndarray | None:
     """Read x y z qx qy qz qw; None unless they are finite and the quaternion has length 1."""
-    numbers = np.array(values, float)
-    if not (np.abs(numbers) < LARGEST).all() or abs(np.linalg.norm(numbers[3:]) - 1) > _TOLERANCE:
+    numbers = np.array(values, float).tolist()
+    length = math.hypot(*numbers[3:])
+    if not all(abs(number) < LARGEST for number in numbers) or abs(length - 1) > _TOLERANCE:
         return None
-    quaternion = numbers[3:] / np.linalg.norm(numbers[3:])
-    cross = skew(quaternion[:3])
-    return compose(np.eye(3) + 2 * quaternion[3] * cross + 2 * cross @ cross, numbers[:3])
+    x, y, z, w = (number / length for number in numbers[3:])
+    return np.array(
+        [
+            [1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w), numbers[0]],
+            [2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w), numbers[1]],
+            [2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y), numbers[2]],
+            [0, 0, 0, 1],
+        ]
+    )
 
 
 def to_values(transform: np.ndarray) -> np.ndarray:
     """Return x y z qx qy qz qw, with qw ≥ 0. What is NaN stays NaN."""
-    rotation, trace = transform[:3, :3], np.trace(transform[:3, :3])
-    products = np.empty((4, 4))  # four times the quaternion's outer product with itself
-    products[:3, :3] = rotation + rotation.T + (1 - trace) * np.eye(3)
-    products[3, :3] = products[:3, 3] = (rotation - rotation.T)[[2, 0, 1], [1, 2, 0]]
-    products[3, 3] = 1 + trace
-    row = products[np.argmax(np.diag(products))]
-    return np.concatenate([transform[:3, 3], row / np.copysign(np.linalg.norm(row), row[3])])
+    # In plain floats, which for nine numbers are several times quicker than NumPy.
+    (a, b, c, x), (d, e, f, y), (g, h, i, z) = transform[:3].tolist()
+    products = (  # four times the quaternion's outer product with itself
+        (1 + a - e - i, b + d, c + g, h - f),
+        (b + d, 1 - a + e - i, f + h, c - g),
+        (c + g, f + h, 1 - a - e + i, d - b),
+        (h - f, c - g, d - b, 1 + a + e + i),
+    )
+    row = products[max(range(4), key=lambda k: products[k][k])]
+    length = math.copysign(math.hypot(*row), row[3])
+    return np.array([x, y, z, *(value / length for value in row)])
 
 
 def checked(matrix: object) -> np.ndarray | None:

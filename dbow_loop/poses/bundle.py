@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbow_loop.poses.kernels import add_prior, eliminate_points, take_step
+from dbow_loop.poses.kernels import add_prior, along_rays, eliminate_points, take_step
 from dbow_loop.poses.sightings import Sightings
 
 OUTLIER = 9.0  # squared standard deviations
 _SOFTNESS, FINAL_SOFTNESS = 3.0, 9.0  # with outliers among the points, and without
 _SETTLED = 0.05  # squared standard deviations of a step
 _ITERATIONS = 12
+_ORIGIN = np.eye(4)
 
 
 class Neighbour(NamedTuple):
@@ -46,7 +47,7 @@ def adjust(
 ) -> Bundle:
     """Refine the poses and the points together. Raises LinAlgError if they are not determined."""
     measured, whitening = _stacked(anchor, neighbours)
-    poses, points = np.array([np.eye(4), *(neighbour.pose for neighbour in neighbours)]), points.copy()
+    poses, points = _poses(neighbours), points.copy()
     means = poses.copy()
     for iteration in range(_ITERATIONS):
         # The first step is nearly plain least squares, because all of the start's error is in one view.
@@ -68,9 +69,8 @@ def adjust(
 def ray_variance(anchor: Sightings, view: Neighbour, points: np.ndarray) -> float:
     """The rays' variance over the assumed one, from what the epipolar geometry leaves."""
     measured, whitening = _stacked(anchor, [view])
-    reduced = eliminate_points(
-        np.stack([np.eye(4), view.pose]), points, measured, whitening * [1, 1, 0], np.inf
-    )[0]
+    whitening[..., 2] = 0
+    reduced = eliminate_points(_poses([view]), points, measured, whitening, np.inf)[0]
     return float(reduced[-1, -1]) / (len(points) - 5)
 
 
@@ -79,12 +79,16 @@ def covariances_without(
 ) -> np.ndarray:
     """The bundle's covariance without each group of its points in turn. `groups` numbers each point's."""
     measured, whitening = _stacked(anchor, neighbours)
-    poses, shares = np.array([np.eye(4), *bundle.poses]), []
-    for group in np.unique(groups):
+    poses, shares = np.array([_ORIGIN, *bundle.poses]), []
+    for group in np.bincount(groups).nonzero()[0]:
         rows = (groups == group).nonzero()[0]
         own = bundle.points[rows], measured.take(rows, axis=1), whitening.take(rows, axis=1)
         shares.append(eliminate_points(poses, *own, FINAL_SOFTNESS)[0][:-1, :-1])
     return np.linalg.inv(bundle.information - np.array(shares))[:, :6, :6]
+
+
+def _poses(neighbours: Sequence[Neighbour]) -> np.ndarray:
+    return np.array([_ORIGIN, *(neighbour.pose for neighbour in neighbours)])
 
 
 def _stacked(anchor: Sightings, neighbours: Sequence[Neighbour]) -> Sightings:
@@ -94,14 +98,4 @@ def _stacked(anchor: Sightings, neighbours: Sequence[Neighbour]) -> Sightings:
 
 def triangulate(anchor: Sightings, neighbours: Sequence[Neighbour]) -> tuple[np.ndarray, np.ndarray]:
     """Points along the anchor's rays, and the standard deviation of their 1 / z."""
-    weight = anchor.whitening[:, 2, 2] ** 2 + 1e-9
-    total = weight * anchor.measured[:, 2]
-    for sightings, pose, _ in neighbours:
-        rays, origin = anchor.rays @ pose[:2, :3] + pose[2, :3], -pose[:3, 3] @ pose[:3, :3]
-        # Seen at `rays + origin / z`, which is linear in 1 / z once multiplied out.
-        slope = origin[:2] - sightings.rays * origin[2]
-        gap = sightings.rays * rays[:, 2:] - rays[:, :2]
-        sureness = sightings.whitening[:, 0, 0] ** 2 / 2
-        weight = weight + sureness * (slope**2).sum(axis=1)
-        total = total + sureness * (slope * gap).sum(axis=1)
-    return np.column_stack([anchor.rays, total / weight]), weight**-0.5
+    return along_rays(_poses(neighbours), *_stacked(anchor, neighbours))

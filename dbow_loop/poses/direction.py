@@ -10,7 +10,7 @@ from dbow_loop import rigid
 from dbow_loop.database.keyframe import Keyframe
 from dbow_loop.poses.bundle import OUTLIER, Bundle, Neighbour, adjust, triangulate
 from dbow_loop.poses.pairing import NoPoseError, counterparts
-from dbow_loop.poses.sightings import Sightings, homogeneous
+from dbow_loop.poses.sightings import Sightings, homogeneous, middle
 from dbow_loop.result import Pose, PoseKind
 from dbow_loop.verification.geometry import spots
 
@@ -83,12 +83,12 @@ def _starts(own: Sightings, theirs: Sightings) -> Iterator[np.ndarray]:
             )
             yield rigid.compose(rotation, direction)
             costs[np.abs(epipoles @ epipoles[best]) > np.cos(2 * _APART[0])] = np.inf
-    homography, _ = cv2.findHomography(source, target, cv2.RANSAC, 4 * np.median(own.noise), maxIters=100)
+    homography, _ = cv2.findHomography(source, target, cv2.RANSAC, 4 * middle(own.noise), maxIters=100)
     if homography is not None:
-        middle = np.append(np.median(source, axis=0), 1)
+        centre = np.array([*map(middle, source.T), 1])
         _, *answers = cv2.decomposeHomographyMat(homography, np.eye(3))
         for rotation, shift, normal in zip(*answers, strict=True):
-            if middle @ normal.ravel() > 0 and shift.any():  # the plane is in front of the camera
+            if centre @ normal.ravel() > 0 and shift.any():  # the plane is in front of the camera
                 yield _unit(rigid.compose(rotation, shift))
 
 
@@ -98,7 +98,7 @@ def _essentials(own: Sightings, theirs: Sightings) -> tuple[np.ndarray, np.ndarr
     RANSAC would stop at the first that fits most matches, which in a shallow scene is often a wrong one.
     """
     source, target, random = theirs.rays, own.rays, np.random.default_rng(0)
-    samples = (random.choice(len(source), 5, replace=False) for _ in range(_SAMPLES))
+    samples = random.random((_SAMPLES, len(source))).argpartition(5)[:, :5]
     found = [cv2.findEssentialMat(source[rows], target[rows], np.eye(3))[0] for rows in samples]
     essentials = np.vstack([np.empty((0, 3)), *(each for each in found if each is not None)]).reshape(
         -1, 3, 3

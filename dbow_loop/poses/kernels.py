@@ -15,83 +15,134 @@ def eliminate_points(
     """Linearise, and solve each point in terms of the motions of all views but the first.
 
     A point is (x / z, y / z, 1 / z) in the first view, and so is a measurement in its own. With
-    m = (motions, 1), the cost is mᵀ · reduced · m and a point's best step is −gains · m. Also returns each
+    m = (motions, 1), the cost is mᵀ · reduced · m and a point's best step is −m · gains. Also returns each
     point's squared error in each view. Errors above `softness` weigh less and less (Cauchy).
     """
     views, count = measured.shape[:2]
     size = 6 * (views - 1) + 1
-    last = np.uint64(size - 1)  # unsigned, which spares each access the check for a negative index
-    reduced, gains, errors = np.zeros((size, size)), np.zeros((count, 3, size)), np.zeros((count, views))
-    own, mixed, solve = np.empty((3, 3)), np.empty((3, size)), np.empty((3, 3))
-    raw, rows = np.empty((3, 10)), np.empty((3, 10))  # by the point, by the motion, and the residual
-    p, block = np.empty(3), np.empty((10, 10))
-    for n in range(count):
-        own.fill(0.0)
-        mixed.fill(0.0)
-        inverse = points[n, 2]
-        for v in range(views):
-            if whitening[v, n, 0, 0] == 0:
-                continue
-            pose = poses[v]
-            for i in range(3):  # the point in this view, times `inverse`, and its derivatives
-                raw[i, 0], raw[i, 1] = pose[0, i], pose[1, i]
-                raw[i, 2] = -(pose[0, i] * pose[0, 3] + pose[1, i] * pose[1, 3] + pose[2, i] * pose[2, 3])
-                p[i] = raw[i, 0] * points[n, 0] + raw[i, 1] * points[n, 1] + pose[2, i] + raw[i, 2] * inverse
-                for j in range(3):
-                    raw[i, 3 + j] = -inverse if i == j else 0.0
-            if not p[2] > 1e-3:
-                errors[n, v] = BEHIND
-                continue
-            for i in range(3):
-                j, k = (i + 1) % 3, (i + 2) % 3
-                raw[i, 6 + i], raw[i, 6 + j], raw[i, 6 + k] = 0.0, -p[k], p[j]
-            for i in range(3):  # projected; the last row is overwritten last
-                value = (p[i] if i < 2 else inverse) / p[2]
-                for j in range(9):
-                    direct = raw[i, j] if i < 2 else (1.0 if j == 2 else 0.0)
-                    raw[i, j] = (direct - value * raw[2, j]) / p[2]
-                raw[i, 9] = value - measured[v, n, i]
-            scale = whitening[v, n]
-            for i in range(3):
-                for j in range(10):
-                    rows[i, j] = scale[i, 0] * raw[0, j] + scale[i, 1] * raw[1, j] + scale[i, 2] * raw[2, j]
-                errors[n, v] += rows[i, 9] ** 2
-            weight = 1 / (1 + errors[n, v] / softness)
-            for a in range(10):
-                x, y, z = weight * rows[0, a], weight * rows[1, a], weight * rows[2, a]
-                for b in range(10):
-                    block[a, b] = x * rows[0, b] + y * rows[1, b] + z * rows[2, b]
-            reduced[last, last] += block[9, 9]
-            for a in range(3):
-                mixed[a, last] += block[a, 9]
-                for b in range(3):
-                    own[a, b] += block[a, b]
-            if v:
-                first = np.uint64(6 * (v - 1))
-                for a in range(6):
-                    row = first + np.uint64(a)
-                    reduced[row, last] += block[3 + a, 9]
-                    reduced[last, row] += block[3 + a, 9]
-                    for b in range(3):
-                        mixed[b, row] += block[b, 3 + a]
-                    for b in range(6):
-                        reduced[row, first + np.uint64(b)] += block[3 + a, 3 + b]
-        for i in range(3):
-            own[i, i] += 1e-3  # a point without parallax or depth still has an answer
-        for i in range(3):
-            for j in range(3):
-                a, b, c, d = (i + 1) % 3, (i + 2) % 3, (j + 1) % 3, (j + 2) % 3
-                solve[i, j] = own[a, c] * own[b, d] - own[a, d] * own[b, c]
-        determinant = own[0, 0] * solve[0, 0] + own[0, 1] * solve[0, 1] + own[0, 2] * solve[0, 2]
-        for i in range(3):
-            for b in range(size):
-                total = solve[i, 0] * mixed[0, b] + solve[i, 1] * mixed[1, b] + solve[i, 2] * mixed[2, b]
-                gains[n, i, b] = total / determinant
-        for a in range(size):
-            x, y, z = mixed[0, a], mixed[1, a], mixed[2, a]
-            for b in range(size):
-                reduced[a, b] -= x * gains[n, 0, b] + y * gains[n, 1, b] + z * gains[n, 2, b]
+    # The points are the last axis of these, so that every loop over them vectorises.
+    own, mixed, gains = np.zeros((3, 3, count)), np.zeros((size, 3, count)), np.zeros((size, 3, count))
+    rows, solve = np.zeros((10, 3, count)), np.zeros((3, 3, count))
+    reduced, errors = np.zeros((size, size)), np.zeros((count, views))
+    for v in range(views):
+        _linearise(poses, points, measured, whitening, softness, v, rows, errors)
+        for a in range(3):
+            _add_products(own[a], rows, rows[a])
+        for a in range(3 if v else 9, 10):  # the first view does not move
+            row = size - 1 if a == 9 else 6 * v + a - 9
+            _add_products(mixed[row], rows, rows[a])
+            for b in range(a, 10):
+                reduced[row, size - 1 if b == 9 else row + b - a] += _dot(rows[a], rows[b])
+    _invert(own, solve)
+    for a in range(size):
+        _add_products(gains[a], solve, mixed[a])
+        for b in range(a + 1):
+            reduced[a, b] = reduced[b, a] = reduced[b, a] - _dot(gains[a], mixed[b])
     return reduced, gains, errors
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _linearise(
+    poses: np.ndarray,
+    points: np.ndarray,
+    measured: np.ndarray,
+    whitening: np.ndarray,
+    softness: float,
+    v: int,
+    rows: np.ndarray,
+    errors: np.ndarray,
+) -> None:
+    """Fill in view v's errors, and its weighted residuals: by the point (3), by the motion (6), and as is."""
+    ax, ay, az, tx = poses[v, 0, 0], poses[v, 0, 1], poses[v, 0, 2], poses[v, 0, 3]
+    bx, by, bz, ty = poses[v, 1, 0], poses[v, 1, 1], poses[v, 1, 2], poses[v, 1, 3]
+    cx, cy, cz, tz = poses[v, 2, 0], poses[v, 2, 1], poses[v, 2, 2], poses[v, 2, 3]
+    # In this view, (ax, ay, az), (bx, …) and (cx, …) are the first view's axes, and (ox, …) is its origin.
+    ox, oy, oz = -ax * tx - bx * ty - cx * tz, -ay * tx - by * ty - cy * tz, -az * tx - bz * ty - cz * tz
+    for n in range(len(points)):
+        a, b, inverse = points[n, 0], points[n, 1], points[n, 2]
+        x = a * ax + b * bx + cx + inverse * ox  # the point in this view, times `inverse`
+        y = a * ay + b * by + cy + inverse * oy
+        z = a * az + b * bz + cz + inverse * oz
+        seen = whitening[v, n, 0, 0] != 0
+        if not (seen and z > 1e-3):
+            errors[n, v] = BEHIND if seen else 0.0
+            for j in range(10):
+                rows[j, 0, n] = rows[j, 1, n] = rows[j, 2, n] = 0.0
+            continue
+        over, error = 1 / z, 0.0
+        p, q, r = x * over, y * over, inverse * over
+        dp, dq, dr = p - measured[v, n, 0], q - measured[v, n, 1], r - measured[v, n, 2]
+        for i in range(3):
+            residual = whitening[v, n, i, 0] * dp + whitening[v, n, i, 1] * dq + whitening[v, n, i, 2] * dr
+            rows[9, i, n] = residual
+            error += residual * residual
+        errors[n, v], root = error, 1 / math.sqrt(1 + error / softness)
+        scale = root * over
+        for i in range(3):
+            gx, gy, direct = whitening[v, n, i, 0], whitening[v, n, i, 1], whitening[v, n, i, 2]
+            gx, gy, direct = scale * gx, scale * gy, scale * direct
+            gz = -gx * p - gy * q - direct * r  # (gx, gy, gz) is the residual's gradient in (x, y, z)
+            rows[0, i, n], rows[1, i, n] = gx * ax + gy * ay + gz * az, gx * bx + gy * by + gz * bz
+            rows[2, i, n] = gx * ox + gy * oy + gz * oz + direct
+            rows[3, i, n], rows[4, i, n], rows[5, i, n] = -inverse * gx, -inverse * gy, -inverse * gz
+            rows[6, i, n], rows[7, i, n], rows[8, i, n] = gy * z - gz * y, gz * x - gx * z, gx * y - gy * x
+            rows[9, i, n] *= root
+
+
+@njit(cache=True, nogil=True)
+def _add_products(sums: np.ndarray, matrices: np.ndarray, vectors: np.ndarray) -> None:
+    """For each point, add its vector times the first three rows of its matrix."""
+    for i in range(3):
+        for n in range(sums.shape[1]):
+            total = matrices[i, 0, n] * vectors[0, n] + matrices[i, 1, n] * vectors[1, n]
+            sums[i, n] += total + matrices[i, 2, n] * vectors[2, n]
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _dot(one: np.ndarray, other: np.ndarray) -> float:
+    total = 0.0
+    for n in range(one.shape[1]):
+        total += one[0, n] * other[0, n] + one[1, n] * other[1, n] + one[2, n] * other[2, n]
+    return total
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _invert(own: np.ndarray, out: np.ndarray) -> None:
+    """Each point's symmetric matrix, damped so that one without parallax or depth still has an answer."""
+    for n in range(own.shape[2]):
+        a, b, c = own[0, 0, n] + 1e-3, own[1, 1, n] + 1e-3, own[2, 2, n] + 1e-3
+        d, e, f = own[0, 1, n], own[0, 2, n], own[1, 2, n]
+        x, y, z = b * c - f * f, e * f - d * c, d * f - e * b
+        over = 1 / (a * x + d * y + e * z)
+        out[0, 0, n], out[1, 1, n], out[2, 2, n] = x * over, (a * c - e * e) * over, (a * b - d * d) * over
+        out[0, 1, n] = out[1, 0, n] = y * over
+        out[0, 2, n] = out[2, 0, n] = z * over
+        out[1, 2, n] = out[2, 1, n] = (d * e - a * f) * over
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def along_rays(
+    poses: np.ndarray, measured: np.ndarray, whitening: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The points on the first view's rays that suit the others best, and the deviation of their 1 / z."""
+    points, noise = measured[0].copy(), np.empty(measured.shape[1])
+    for n in range(len(points)):
+        a, b, weight = points[n, 0], points[n, 1], whitening[0, n, 2, 2] ** 2 + 1e-9
+        total = weight * points[n, 2]
+        for v in range(1, len(poses)):
+            sureness, ahead, offset = whitening[v, n, 0, 0] ** 2 / 2, 0.0, 0.0
+            for i in range(2, -1, -1):
+                ray = a * poses[v, 0, i] + b * poses[v, 1, i] + poses[v, 2, i]
+                origin = -poses[v, 0, 3] * poses[v, 0, i] - poses[v, 1, 3] * poses[v, 1, i]
+                origin -= poses[v, 2, 3] * poses[v, 2, i]
+                if i == 2:
+                    ahead, offset = ray, origin
+                else:  # seen at `ray + origin / z`, which is linear in 1 / z once multiplied out
+                    slope, gap = origin - measured[v, n, i] * offset, measured[v, n, i] * ahead - ray
+                    weight += sureness * slope * slope
+                    total += sureness * slope * gap
+        points[n, 2], noise[n] = total / weight, 1 / math.sqrt(weight)
+    return points, noise
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -136,10 +187,10 @@ def take_step(reduced: np.ndarray, gains: np.ndarray, poses: np.ndarray, points:
             total += system[a, b] * step[b]
         step[a] = -total / system[a, a]
         fall -= step[a] * reduced[a, last]
-    for n in range(len(points)):
-        for i in range(3):
-            for b in range(last + 1):
-                points[n, i] -= gains[n, i, b] * step[b]
+    for b in range(last + 1):
+        for n in range(len(points)):
+            for i in range(3):
+                points[n, i] -= gains[b, i, n] * step[b]
     for v in range(1, len(poses)):  # as `pose @ rigid.from_motion(motion)`, by Rodrigues' formula
         at = 6 * (v - 1)
         x, y, z = step[at + 3], step[at + 4], step[at + 5]

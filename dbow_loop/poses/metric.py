@@ -16,7 +16,7 @@ from dbow_loop.poses.bundle import (
     triangulate,
 )
 from dbow_loop.poses.pairing import NoPoseError, counterparts
-from dbow_loop.poses.sightings import Sightings, homogeneous
+from dbow_loop.poses.sightings import Sightings, homogeneous, middle
 from dbow_loop.result import Pose, PoseKind
 from dbow_loop.verification.geometry import grid_cells, spots
 
@@ -63,7 +63,7 @@ def metric_pose(anchor: Keyframe, other: Keyframe, neighbours: Sequence[Neighbou
     # One corner is often several features, which share a part of their error.
     variance = max(bundle.variance, 1.0) * np.sqrt(len(rows) / spots(anchor, rows).sum())
     # Repeated texture gives whole patches of wrong matches, so the pose must not hang on any one patch.
-    limits = np.array([_MAX_SHIFT_NOISE / np.median(points[solid, 2]), _MAX_TURN_NOISE])
+    limits = np.array([_MAX_SHIFT_NOISE / middle(points[solid, 2]), _MAX_TURN_NOISE])
     cells = (1, _PATCHES) @ grid_cells(anchor.features.pixels[rows], anchor.info.size, _PATCHES)
     if not (rigid.deviations(variance * covariances_without(bundle, own, views, cells)) < limits).all():
         raise NoPoseError("the matches leave the pose too uncertain")
@@ -105,7 +105,7 @@ def _ransac(points: np.ndarray, view: Sightings) -> np.ndarray:
         np.eye(3),
         None,
         iterationsCount=200,
-        reprojectionError=_RANSAC_NOISE * float(np.median(view.noise)),
+        reprojectionError=_RANSAC_NOISE * middle(view.noise),
         flags=cv2.SOLVEPNP_AP3P,
     )
     if not found or len(inliers) < _MIN_SPOTS / 2:

@@ -7,7 +7,7 @@ from dbow_loop.database.keyframe import Keyframe
 from dbow_loop.database.keyframe_map import KeyframeMap
 from dbow_loop.poses.bundle import Neighbour
 from dbow_loop.poses.pairing import counterparts
-from dbow_loop.poses.sightings import Sightings
+from dbow_loop.poses.sightings import Sightings, middle
 
 _STEPS = (1, 2, 4)  # of travel, tried in turn on each side
 _PARALLAX = 0.04  # the median in radians that is worth stopping at
@@ -49,8 +49,7 @@ def _placed(anchor: Keyframe, other: Keyframe) -> Neighbour | None:
 
 
 def _parallax(anchor: Keyframe, neighbour: Neighbour) -> float:
-    seen, calibration = neighbour.sightings.seen, anchor.sensors.calibration
-    assert calibration is not None
-    turned = neighbour.sightings.rays[seen] @ neighbour.pose[:3, :2].T + neighbour.pose[:3, 2]
-    shifts = turned[:, :2] / turned[:, 2:] - calibration.rays(anchor.features.pixels[seen])
-    return float(np.median(np.nan_to_num(np.linalg.norm(shifts, axis=1))))
+    own = Sightings.of(anchor)
+    rows = (own.seen & neighbour.sightings.seen).nonzero()[0]
+    x, y, z = neighbour.pose[:3, :2] @ neighbour.sightings.measured[rows, :2].T + neighbour.pose[:3, 2:3]
+    return middle(np.hypot(x / z - own.measured[rows, 0], y / z - own.measured[rows, 1])) if len(rows) else 0

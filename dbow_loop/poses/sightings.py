@@ -1,5 +1,6 @@
 """A keyframe's features as measurements, each with its noise."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -17,6 +18,11 @@ def homogeneous(rays: np.ndarray) -> np.ndarray:
     return np.column_stack([rays, np.ones(len(rays))])
 
 
+def middle(values: np.ndarray) -> float:
+    """The median, or the value just above it, in a tenth of `np.median`'s time."""
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+
+
 class Sightings(NamedTuple):
     """Row for row. A row's whitening is zero for what was not measured."""
 
@@ -24,7 +30,7 @@ class Sightings(NamedTuple):
     whitening: np.ndarray  # N × 3 × 3: turns an error into standard deviations
 
     @classmethod
-    @lru_cache(maxsize=4)  # a query may close several loops, and each may try several solvers
+    @lru_cache(maxsize=16)  # one loop's match and neighbours are the next one's too
     def of(cls, keyframe: Keyframe) -> "Sightings":
         features, calibration = keyframe.features, keyframe.sensors.calibration
         assert calibration is not None
@@ -34,7 +40,7 @@ class Sightings(NamedTuple):
         measured, whitening = np.zeros((len(rays), 3)), np.zeros((len(rays), 3, 3))
         measured[:, :2] = rays
         coarseness = SCALE ** features.octaves.astype(float)
-        noise = _PIXEL_NOISE * coarseness * max(1, np.sqrt(np.prod(keyframe.info.size) / _AREA))
+        noise = _PIXEL_NOISE * coarseness * max(1, math.sqrt(math.prod(keyframe.info.size) / _AREA))
         whitening[:, :2, :2] = calibration.pixels_per_ray(rays) * (seen / noise)[:, None, None]
         if features.points is not None and keyframe.sensors.depth_noise:
             known = seen & np.isfinite(features.points[:, 2])
@@ -62,8 +68,10 @@ class Sightings(NamedTuple):
 
     def noisier(self, factor: float) -> "Sightings":
         """With the rays' noise multiplied."""
-        return Sightings(self.measured, self.whitening / [factor, factor, 1])
+        return Sightings(self.measured, self.whitening / np.full((3, 3), [factor, factor, 1]))
 
     def take(self, rows: np.ndarray) -> "Sightings":
         """The given rows, where -1 is one that was not seen."""
-        return Sightings(self.measured[rows], self.whitening[rows] * (rows >= 0)[:, None, None])
+        whitening = self.whitening.take(rows, axis=0)
+        whitening[rows < 0] = 0
+        return Sightings(self.measured.take(rows, axis=0), whitening)
