@@ -1,6 +1,8 @@
 """The entry point: picks the subcommand, and turns expected failures into one line."""
 
 import argparse
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -37,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may be in any encoding
     arguments = build_parser().parse_args(argv)
+    atexit.register(gc.freeze)  # or Python's last collections would walk all of numba
     try:
         return arguments.handler(arguments) or 0
     except DbowLoopError as error:

@@ -150,8 +150,6 @@ class Evaluation:
 
     def _pose_errors(self, truth: Truth) -> dict[str, Any]:
         """Errors of the query's pose in the match's frame, over the right loops."""
-        from scipy.spatial.transform import Rotation
-
         poses, loops = truth.poses.get((self.run.config or Config()).pose_frame), self.run.loops
         if poses is None:
             return {}
@@ -164,8 +162,9 @@ class Evaluation:
                 continue
             true = np.linalg.inv(poses[loops.match[rows]]) @ poses[loops.query[rows]]
             estimate = poses_from(loops.pose[rows])
-            turn = Rotation.from_matrix(estimate[:, :3, :3].transpose(0, 2, 1) @ true[:, :3, :3])
-            degrees = _percentiles(np.degrees(turn.magnitude()), [50, 95], 2)
+            # Two rotations that are an angle a apart differ by √8 sin(a / 2), which is exact for small ones.
+            chords = np.linalg.norm(estimate[:, :3, :3] - true[:, :3, :3], axis=(1, 2)) / np.sqrt(8)
+            degrees = _percentiles(np.degrees(2 * np.arcsin(np.minimum(chords, 1))), [50, 95], 2)
             ours, theirs = estimate[:, :3, 3], true[:, :3, 3]
             if kind is PoseKind.METRIC:
                 result["metres_median_p95"] = _percentiles(np.linalg.norm(ours - theirs, axis=1), [50, 95], 3)

@@ -6,6 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.cm import Blues  # type: ignore[attr-defined]
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -80,9 +81,9 @@ def similarity(evaluation: Evaluation, frames: np.ndarray, vectors: np.ndarray) 
         below = np.tri(len(matrix), dtype=bool)
         low, high = np.percentile(matrix[below], [30, 99.5])
         extent = (-0.5, count - 0.5, count - 0.5, -0.5)
-        axes.imshow(
-            np.where(below, matrix, np.nan), "Blues", vmin=low, vmax=high, extent=extent, aspect="auto"
-        )
+        # Coloured here, because matplotlib scales bytes far more quickly than numbers.
+        shades = np.where(below, (matrix - low) / max(high - low, 1e-9), np.nan)
+        axes.imshow(Blues(shades, bytes=True), extent=extent, aspect="auto", interpolation="nearest")
     if evaluation.truth:
         missed = np.flatnonzero(evaluation.missed & evaluation.run.is_keyframe)
         axes.plot(missed, evaluation.truth.partners[missed], "x", color=COLOURS["missed"], ms=4)

@@ -7,6 +7,7 @@ from dbow_loop.encoders.contract import check_counts, checked_set, softmax, squa
 _MAX_SAMPLE = 1000  # the quadratic steps see no more, so the time is linear in the map's size
 _SHIFT_DIMENSIONS = 10  # in many more, all points are about equally far apart and density says little
 _SHIFTS = 30
+_SETTLED = 0.003  # of the bandwidth, in one shift
 _NARROWINGS = 12
 _MIN_FOR_TSNE = 10
 _PERPLEXITY = 30
@@ -65,9 +66,13 @@ def _principal(vectors: np.ndarray, dimensions: int) -> np.ndarray:
 def _modes(points: np.ndarray, bandwidth: float) -> np.ndarray:
     """Shift all points uphill at once. Of those that meet, return the one that started nearest."""
     points = (points / bandwidth).astype(np.float32)
-    shifted = points
+    shifted, moving = points.copy(), np.arange(len(points))
     for _ in range(_SHIFTS):
-        shifted = softmax(squared_distances(points, shifted) / -2).T @ points
+        here = shifted[moving]
+        shifted[moving] = softmax(squared_distances(points, here) / -2).T @ points
+        moving = moving[np.abs(shifted[moving] - here).max(axis=1) > _SETTLED]
+        if not len(moving):
+            break
     together = squared_distances(shifted, shifted) < 1
     free = np.ones(len(points), bool)
     chosen = []
