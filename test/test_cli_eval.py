@@ -77,7 +77,7 @@ def test_an_earlier_run_scores_the_same_and_compares(folder, first, tmp_path, ca
     assert "Lower min_score" in Page(tmp_path / "report.html").text
 
 
-def test_the_map_at_a_glance_goes_by_label_if_the_run_has_a_model(folder, tmp_path):
+def test_the_map_at_a_glance_goes_by_label_if_the_run_has_a_model(folder, tmp_path, capsys):
     images = image_files(folder)[:8]
     (tmp_path / "few").mkdir()
     for index, image in enumerate(images):
@@ -91,6 +91,12 @@ def test_the_map_at_a_glance_goes_by_label_if_the_run_has_a_model(folder, tmp_pa
     glance = Page(tmp_path / "report.html").text.partition("at a glance")[2]
     assert "8 of 8 keyframes" in glance
     assert re.findall(rf"(dock|{re.escape(HOSTILE)}) \d keyframes", glance) == [HOSTILE, "dock"]
+
+    model.unlink()
+    assert cli("eval", tmp_path / "few", *PLAIN, "--run", tmp_path) == 0
+    assert "names no places" in capsys.readouterr().err
+    assert cli("eval", tmp_path / "few", "-p", f"label_model:={model}", "--out", tmp_path / "new") == 1
+    assert not (tmp_path / "new").exists()
 
 
 def test_false_loops_are_all_shown_and_fail_the_gate(folder, first, tmp_path):
@@ -111,9 +117,14 @@ def test_without_truth_it_reports_loops_reasons_and_timing(folder, tmp_path, cap
     assert (result["loops"], sum(row["frames"] for row in result["stopped_by"])) == (0, 4)
     assert result["milliseconds"]["orb"]["p95"] > 0
     assert cli("eval", tmp_path, "--out", tmp_path / "out", "--max-false", 0) == 1
+    assert (tmp_path / "out/report.html").exists()
+    assert cli("run", tmp_path, "--out", tmp_path / "out") == 0  # and the report would now mislead
+    assert not {"report.html", "metrics.json"} & {path.name for path in (tmp_path / "out").iterdir()}
 
 
 def test_mistakes_are_one_line(folder, first, tmp_path, capsys):
+    stamped = tmp_path / "stamped.txt"
+    stamped.write_text("0 0 0 0 0 0 0 1\n99 1 0 0 0 0 0 1\n")
     for arguments, message in [
         (["eval", folder], "give --out"),
         (["eval", first], "is a run"),
@@ -122,7 +133,10 @@ def test_mistakes_are_one_line(folder, first, tmp_path, capsys):
         (["eval", folder, "--run", first, "-p", "min_score:=2"], "cannot change"),
         (["eval", folder, "--out", first, "--compare", first], "would replace"),
         (["eval", folder, "--out", tmp_path, "--truth", "gone.txt"], "no truth gone.txt"),
+        (["eval", folder, "--out", tmp_path, "--truth", stamped], "give their rate with --rate\n"),
         (["eval", folder, "--out", tmp_path, "--min-recall", 0.9], "in percent"),
+        (["eval", folder, "--out", tmp_path, "--max-false", -1], "0 or more"),
+        (["eval", folder, "--run", first, "--map", tmp_path / "site.db"], "cannot change"),
         (["eval", folder, "--out", tmp_path, "--distance", "nan"], "--distance must"),
     ]:
         assert cli(*arguments) == 1

@@ -16,7 +16,9 @@ from dbow_loop.replay.rendered import walk
 
 HEADER = (
     "query_index,match_index,query_session,match_session,query_camera,match_camera,query_stamp,match_stamp,"
-    "score,inliers,evidence,pose,tx,ty,tz,qx,qy,qz,qw"
+    "score,inliers,evidence,pose,tx,ty,tz,qx,qy,qz,qw,"
+    "cov_00,cov_01,cov_02,cov_03,cov_04,cov_05,cov_11,cov_12,cov_13,cov_14,cov_15,"
+    "cov_22,cov_23,cov_24,cov_25,cov_33,cov_34,cov_35,cov_44,cov_45,cov_55"
 )
 RATE = 2
 

@@ -77,12 +77,16 @@ def test_a_cluster_gives_the_same_result(tune, tuned, tmp_path):
 
 def test_mistakes_are_one_line(folder, tmp_path, capsys, monkeypatch):
     mine, out = tmp_path / "mine.yaml", tmp_path / "out.yaml"
-    mine.write_text("# mine")
+    content = "/**: {ros__parameters: {min_age: 9.0}}  # mine"
+    mine.write_text(content)
     (tmp_path / "1.jpg").symlink_to(folder / "1.jpg")
     monkeypatch.setitem(sys.modules, "distributed", None)
     for arguments, message in [
         ([folder, "--out", tmp_path], "is a folder"),
         ([folder, "--params", mine, "--out", mine], "would replace"),
+        ([folder, "-p", f"calibration:={mine}", "--out", mine], "would replace"),
+        ([folder, "--out", folder / "camera.yaml"], "would replace"),
+        ([folder, "--map", tmp_path / "site.db", "--out", tmp_path / "site.db"], "such as tuned.yaml"),
         ([tmp_path, "--out", out], "needs the truth"),
         ([folder, "--out", out, "--margin", 0.5], "--margin must"),
         ([folder, "--out", out, "--trials", 0], "at least 1"),
@@ -91,7 +95,7 @@ def test_mistakes_are_one_line(folder, tmp_path, capsys, monkeypatch):
     ]:
         assert cli("tune", *arguments) == 1
         assert message in capsys.readouterr().err
-    assert (mine.read_text(), out.exists()) == ("# mine", False)
+    assert (mine.read_text(), out.exists()) == (content, False)
 
 
 def scores(found, false, wrong=MIN_WRONG):

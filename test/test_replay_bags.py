@@ -41,7 +41,6 @@ def test_a_bag_as_a_file_a_folder_or_without_metadata(tmp_path, storage, compres
 def test_compressed_images_keep_their_bytes(tmp_path):
     files = [encoded(image) for image in IMAGES]
     recording = open_input(bag_file(tmp_path, images=files))
-    assert recording.compressed
     assert [bytes(record.load().data) for record in list(recording.records())] == files
     assert contents(recording) == EXPECTED
 

@@ -1,6 +1,7 @@
 """`dbow-loop eval`: run and score, or score an earlier run."""
 
 import argparse
+import gc
 import json
 import sys
 from contextlib import ExitStack
@@ -16,9 +17,9 @@ from dbow_loop.errors import InputError
 if TYPE_CHECKING:
     from dbow_loop.evaluation.album import Album
     from dbow_loop.evaluation.metrics import Evaluation
+    from dbow_loop.labels.model import LabelModel
     from dbow_loop.replay import Recording
 
-METRICS, REPORT = "metrics.json", "report.html"
 GATE_FAILED = 3  # 1 is an error, and 2 a wrong command line
 
 
@@ -30,7 +31,7 @@ def register(subparsers: Any) -> None:
     )
     options.add_input_options(parser)
     parser.add_argument(
-        "--out", type=Path, metavar="DIR", help=f"gets the run's files, {METRICS} and {REPORT}"
+        "--out", type=Path, metavar="DIR", help="gets the run's files, the metrics and the report"
     )
     parser.add_argument(
         "--run", type=Path, metavar="DIR", help="score this earlier run of INPUT; the default --out"
@@ -68,6 +69,7 @@ def evaluate(arguments: argparse.Namespace) -> int:
     if not source and (arguments.min_recall is not None or arguments.max_false is not None):
         raise InputError(f"a gate needs the truth; {source.hint}")
     others = [Run.load(folder, recording) for folder in arguments.compare]
+    label_model = _label_model(arguments, config)
 
     with ExitStack() as stack:
         album = None if arguments.run else _detect(arguments, config, recording, stack)
@@ -82,7 +84,7 @@ def evaluate(arguments: argparse.Namespace) -> int:
         album = album or RecordingAlbum(recording, run, shown_frames(evaluations[0]))
         if not source:
             print(f"There is no truth, so no loop is judged; {source.hint}.")
-        metrics = _publish(arguments, evaluations, album)
+        metrics = _publish(arguments, evaluations, album, label_model)
     failures = _failures(arguments, metrics)
     for failure in failures:
         print(f"dbow-loop: failed: {failure}", file=sys.stderr)
@@ -96,7 +98,7 @@ def _check(arguments: argparse.Namespace) -> None:
         raise InputError(f"{arguments.input} is a run; score it with: eval INPUT --run {arguments.input}")
     if not (arguments.out or arguments.run):
         raise InputError("give --out DIR for a new run, or --run DIR to score an earlier one")
-    if arguments.run and (arguments.params or arguments.overrides):
+    if arguments.run and (arguments.params or arguments.overrides or arguments.map):
         raise InputError(
             "parameters cannot change an earlier run; use --out, and --compare for the earlier one"
         )
@@ -106,7 +108,22 @@ def _check(arguments: argparse.Namespace) -> None:
         raise InputError("give --truth once")
     if not 0 <= (arguments.min_recall or 0) <= 100 or 0 < (arguments.min_recall or 0) < 1:
         raise InputError(f"--min-recall is in percent, from 1 to 100, not {arguments.min_recall:g}")
+    if (arguments.max_false or 0) < 0:
+        raise InputError(f"--max-false must be 0 or more, not {arguments.max_false}")
     arguments.out = arguments.out or arguments.run
+
+
+def _label_model(arguments: argparse.Namespace, config: Config) -> "LabelModel | None":
+    """A new run is refused before the long work. An earlier one may have outlived its model's file."""
+    from dbow_loop.labels.model import LabelModel
+
+    try:
+        return LabelModel.load(config.label_model) if config.label_model else None
+    except InputError as error:
+        if not arguments.run:
+            raise
+        options.warn(f"the report names no places: {error}")
+        return None
 
 
 def _detect(
@@ -124,10 +141,15 @@ def _detect(
 
 
 def _publish(
-    arguments: argparse.Namespace, evaluations: list["Evaluation"], album: "Album"
+    arguments: argparse.Namespace,
+    evaluations: list["Evaluation"],
+    album: "Album",
+    label_model: "LabelModel | None",
 ) -> dict[str, Any]:
+    gc.freeze()  # or importing matplotlib would set off collections that walk all of numba
     from dbow_loop.evaluation.report import render
     from dbow_loop.evaluation.tables import as_text
+    from dbow_loop.replay.output import METRICS, REPORT
 
     first, *others = metrics = [evaluation.metrics() for evaluation in evaluations]
     print(as_text(metrics), flush=True)
@@ -136,7 +158,7 @@ def _publish(
     (arguments.out / METRICS).write_text(
         json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8"
     )
-    page = render(str(arguments.input), evaluations, metrics, album)
+    page = render(str(arguments.input), evaluations, metrics, album, label_model)
     (arguments.out / REPORT).write_text(page, encoding="utf-8", errors="replace")
     print(f"\nWrote {arguments.out / METRICS} and {arguments.out / REPORT}")
     return first

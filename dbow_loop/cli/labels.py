@@ -37,16 +37,13 @@ def register(subparsers: Any) -> None:
 def train(arguments: argparse.Namespace) -> None:
     from dbow_loop.features.patches import checked_thumbnail
     from dbow_loop.labels.training import image_pipeline, label_model
-    from dbow_loop.replay.folder import IMAGE_SUFFIXES
     from dbow_loop.replay.labelled_folder import read_labelled
 
     out = arguments.out  # refused before the long work
-    if out.suffix.lower() in IMAGE_SUFFIXES:
-        raise InputError(f"cannot write the model to {out}, an image; name it such as places.npz")
+    if out.suffix.lower() != ".npz":  # so that a slip replaces no image or map
+        raise InputError(f"cannot write the model to {out}; name it such as places.npz")
     options.check_writable(out)
-    thumbnails, labels = read_labelled(
-        arguments.folder, checked_thumbnail, lambda text: _say("warning", text)
-    )
+    thumbnails, labels = read_labelled(arguments.folder, checked_thumbnail, options.warn)
     print(f"Training on {len(labels)} images of {len(set(labels))} labels", flush=True)
     label_model(image_pipeline(arguments.encoder, arguments.classifier).fit(thumbnails, labels)).save(out)
     print(f"Wrote {out}")
@@ -63,10 +60,6 @@ def predict(arguments: argparse.Namespace) -> int:
             for label, score in model.predict(decode_compressed(read_image_bytes(path)), arguments.top):
                 print(f"{path}\t{label}\t{score:.3f}")
         except FrameError as error:  # the other images are still named
-            _say("error", f"{path}: {error}")
+            print(f"dbow-loop: error: {path}: {error}", file=sys.stderr)
             status = 1
     return status
-
-
-def _say(kind: str, text: str) -> None:
-    print(f"dbow-loop: {kind}: {text}", file=sys.stderr)

@@ -1,7 +1,6 @@
 """`dbow-loop map`: describe, merge and export map files."""
 
 import argparse
-import sys
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -81,7 +80,7 @@ def merge(arguments: argparse.Namespace) -> None:
         arguments.files, arguments.out, config, arguments.revive, partial(tqdm, unit="keyframe", disable=None)
     )
     for note in merger.notes:
-        print(f"dbow-loop: warning: {note}", file=sys.stderr)
+        options.warn(note)
     for file, sessions in zip(arguments.files, merger.sessions, strict=True):
         print(
             f"{file}: " + (", ".join(f"session {old} -> {new}" for old, new in sessions.items()) or "empty")

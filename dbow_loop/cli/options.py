@@ -61,7 +61,11 @@ def recording_from(arguments: argparse.Namespace, config: Config | None = None) 
 def print_warnings(recording: "Recording") -> None:
     """Say what could not be read. Call it after reading."""
     for warning in recording.warnings:
-        print(f"dbow-loop: warning: {warning}", file=sys.stderr)
+        warn(warning)
+
+
+def warn(text: str) -> None:
+    print(f"dbow-loop: warning: {text}", file=sys.stderr)
 
 
 def check_writable(path: Path) -> None:

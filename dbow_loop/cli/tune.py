@@ -50,8 +50,8 @@ def tune(arguments: argparse.Namespace) -> None:
     from dbow_loop.evaluation.tuning import Tuner
     from dbow_loop.parameter_file import parse_override, write_config
 
-    _check(arguments)
     start = options.config_from(arguments)
+    _check(arguments, start)
     tuner = Tuner(start, {parse_override(text)[0] for text in arguments.overrides}, arguments.margin)
     with _client(arguments.scheduler) as client:
         courses = _courses(arguments, start)
@@ -65,7 +65,7 @@ def tune(arguments: argparse.Namespace) -> None:
     print(f"Wrote {arguments.out}")
 
 
-def _check(arguments: argparse.Namespace) -> None:
+def _check(arguments: argparse.Namespace, start: Config) -> None:
     if arguments.trials < 1 or (arguments.jobs is not None and arguments.jobs < 1):
         raise InputError("--trials and --jobs must be at least 1")
     if not 1 <= arguments.margin <= 100:
@@ -74,11 +74,15 @@ def _check(arguments: argparse.Namespace) -> None:
         raise InputError(f"give --truth once, or once for each of the {len(arguments.inputs)} inputs")
     if arguments.out.is_dir():
         raise InputError(f"{arguments.out} is a folder; name the file to write, such as tuned.yaml")
+    if arguments.out.suffix.lower() not in (".yaml", ".yml"):  # so that a slip replaces no map or bag
+        raise InputError(f"cannot write parameters to {arguments.out}; name it such as tuned.yaml")
     # A parameter file may hold comments and other nodes' sections, which the new one would not.
-    sources = [arguments.params, *arguments.truth, *arguments.inputs]
-    if any(Path(each).resolve() == arguments.out.resolve() for each in sources if each):
+    sources = [arguments.params, start.calibration]
+    sources += [path / name for path in arguments.inputs for name in ("camera.yaml", "metadata.yaml")]
+    if any(Path(each).expanduser().resolve() == arguments.out.resolve() for each in sources if each):
         raise InputError(f"--out would replace {arguments.out}, which tuning reads; name another file")
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
+    options.check_writable(arguments.out)
 
 
 def _courses(arguments: argparse.Namespace, config: Config) -> list["Course"]:

@@ -1,13 +1,13 @@
 """`dbow-loop vocab`: train, convert and describe vocabularies."""
 
 import argparse
-import sys
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dbow_loop.cli import options
+from dbow_loop.cli.run import progress_bar
 from dbow_loop.config import Config
 from dbow_loop.errors import FrameError, InputError
 
@@ -152,7 +152,7 @@ def _train_place_model(thumbnails: list["np.ndarray"], path: Path, arguments: ar
     except InputError as error:
         if arguments.place_model:  # it was asked for by name
             raise
-        print(f"dbow-loop: warning: {error}; use the vocabulary with the one that ships", file=sys.stderr)
+        options.warn(f"{error}; use the vocabulary with the one that ships")
         return
     model.save(path)
     print(f"Wrote {path}: a place model from {len(thumbnails)} images")
@@ -160,8 +160,6 @@ def _train_place_model(thumbnails: list["np.ndarray"], path: Path, arguments: ar
 
 def _describe(recordings: list["Recording"], most: int) -> Iterator[tuple["np.ndarray", "np.ndarray | None"]]:
     """Descriptors and thumbnail of up to `most` evenly spaced frames. The others are not decoded."""
-    from tqdm import tqdm
-
     from dbow_loop.features.extractor import Extractor
 
     extractor = Extractor(Config())
@@ -169,8 +167,9 @@ def _describe(recordings: list["Recording"], most: int) -> Iterator[tuple["np.nd
     records = chain.from_iterable(recording.records() for recording in recordings)
     chosen = islice((record for index, record in enumerate(records) if index * most % total < most), most)
     skipped, first_reason = 0, ""
-    interval = 0.1 if sys.stderr.isatty() else 10
-    for record in tqdm(chosen, total=min(total, most), desc="Reading", unit="image", mininterval=interval):
+    progress = progress_bar(min(total, most), "image")
+    for record in chosen:
+        progress.update()
         frame = record.frame()
         try:
             if frame.image is not None:
@@ -180,7 +179,8 @@ def _describe(recordings: list["Recording"], most: int) -> Iterator[tuple["np.nd
                 yield (frame.features() if callable(frame.features) else frame.features).descriptors, None
         except FrameError as error:
             skipped, first_reason = skipped + 1, first_reason or f"{record.name}: {error}"
+    progress.close()
     for recording in recordings:
         options.print_warnings(recording)
     if skipped:
-        print(f"dbow-loop: warning: images skipped: {skipped}. The first was {first_reason}", file=sys.stderr)
+        options.warn(f"images skipped: {skipped}. The first was {first_reason}")

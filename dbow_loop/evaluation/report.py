@@ -11,7 +11,7 @@ import cv2
 import jinja2
 import numpy as np
 
-from dbow_loop.config import PARAMETERS, Config
+from dbow_loop.config import PARAMETERS
 from dbow_loop.evaluation import plots
 from dbow_loop.evaluation.album import Album
 from dbow_loop.evaluation.gallery import shelves
@@ -38,7 +38,13 @@ _ADVICE = {
 }
 
 
-def render(name: str, evaluations: Sequence[Evaluation], metrics: Sequence[Metrics], album: Album) -> str:
+def render(
+    name: str,
+    evaluations: Sequence[Evaluation],
+    metrics: Sequence[Metrics],
+    album: Album,
+    label_model: LabelModel | None,
+) -> str:
     """The page for the first run, with the others beside it."""
     first = evaluations[0]
     frames = np.array(list(album.vectors), np.int64)
@@ -60,7 +66,7 @@ def render(name: str, evaluations: Sequence[Evaluation], metrics: Sequence[Metri
         similarities=[plots.similarity(each, frames, vectors) for each in evaluations],
         advice=[row | {"text": _ADVICE[row["stage"]]} for row in metrics[0].get("missed_by", [])],
         gallery=_gallery(first, album),
-        glance=_glance(first, album, frames, vectors) if len(frames) > 2 else None,
+        glance=_glance(first, album, frames, vectors, label_model) if len(frames) > 2 else None,
     )
 
 
@@ -93,11 +99,11 @@ def _gallery(evaluation: Evaluation, album: Album) -> list[dict[str, Any]]:
     return gallery
 
 
-def _glance(evaluation: Evaluation, album: Album, frames: np.ndarray, vectors: np.ndarray) -> dict[str, Any]:
+def _glance(
+    evaluation: Evaluation, album: Album, frames: np.ndarray, vectors: np.ndarray, model: LabelModel | None
+) -> dict[str, Any]:
     """Representatives and the embedding: for each label if the run named its places, or else for the map."""
-    config = evaluation.run.config or Config()
     groups: dict[str, list[int]] = defaultdict(list)
-    model = LabelModel.load(config.label_model) if config.label_model else None
     for row, frame in enumerate(frames.tolist()):
         groups[_label(model, album.thumbnail(frame)) if model else ""].append(row)
     numbers, marked, shown = np.zeros(len(frames), int), list[int](), []

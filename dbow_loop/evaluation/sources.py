@@ -55,7 +55,7 @@ class TruthSource:
             raise InputError(f"there is no truth {named}; {self.hint}")
         if not self._poses and (beside := trajectory_beside(path)):
             with self._dispensable_beside_pairs():
-                self._poses = TruePoses.from_file(beside, frame)
+                self._poses = TruePoses.from_file(beside, frame).serving(recording)
 
     def __bool__(self) -> bool:
         return bool(self._pairs or self._poses)
@@ -69,7 +69,7 @@ class TruthSource:
             names.append(str(self._pairs[0]))
         if self._poses:
             with self._dispensable_beside_pairs():
-                rig = self._poses.at(stamps_ns, self._recording)
+                rig = self._poses.at(stamps_ns)
                 poses = self._poses.carried(rig, cameras, self._recording, self._config)
                 remark = "" if "camera" in poses else ", on which the camera's mounting is unknown"
                 names.append(f"{self._poses.name} (poses of {self._poses.of}{remark})")
@@ -109,7 +109,7 @@ class TruthSource:
                     "and a trajectory 8 or more (stamp x y z qx qy qz qw)"
                 )
             if width <= _WIDEST_TRAJECTORY and not binary:
-                self._poses = TruePoses.from_file(path, self._frame)
+                self._poses = TruePoses.from_file(path, self._frame).serving(self._recording)
                 return
             matrix = matrices.read_text(table)
         self._pairs = path, partial(matrices.matrix_truth, path, matrix)

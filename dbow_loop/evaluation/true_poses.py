@@ -43,10 +43,18 @@ class TruePoses:
         trajectory, child = bag.trajectory(topic)
         return cls(topic, [trajectory], of or child or "body", bag.static_transforms())
 
-    def at(self, stamps_ns: np.ndarray, recording: Recording) -> np.ndarray:
+    def serving(self, recording: Recording) -> "TruePoses":
+        """Refuse before the run what would need another: --rate changes the run's stamps."""
+        stamped = any(isinstance(link, Trajectory) and link.stamps_ns is not None for link in self.links)
+        if stamped and not (recording.has_stamps or recording.rate):
+            raise InputError(
+                f"{self.name} goes by stamps, and the images have none; give their rate with --rate"
+            )
+        return self
+
+    def at(self, stamps_ns: np.ndarray) -> np.ndarray:
         links = [
-            self._sampled(link, stamps_ns, recording) if isinstance(link, Trajectory) else link
-            for link in self.links
+            self._sampled(link, stamps_ns) if isinstance(link, Trajectory) else link for link in self.links
         ]
         poses = reduce(np.matmul, links)
         if np.isfinite(poses).all(axis=(1, 2)).sum() < 2:
@@ -79,7 +87,7 @@ class TruePoses:
             )
         return found
 
-    def _sampled(self, trajectory: Trajectory, stamps_ns: np.ndarray, recording: Recording) -> np.ndarray:
+    def _sampled(self, trajectory: Trajectory, stamps_ns: np.ndarray) -> np.ndarray:
         own, name = trajectory.stamps_ns, self.name
         if own is None:
             if len(trajectory.poses) != len(stamps_ns):
@@ -88,8 +96,6 @@ class TruePoses:
                     f"but the input has {len(stamps_ns)} frames"
                 )
             return trajectory.poses
-        if "without stamps" in recording.description and not recording.rate:
-            raise InputError(f"{name} goes by stamps, and the images have none; give their rate with --rate")
         if ((own[0] <= stamps_ns) & (stamps_ns <= own[-1])).sum() < max(2, 0.1 * len(stamps_ns)):
             raise InputError(
                 f"the stamps of {name} ({span(own)}) do not overlap those of the images ({span(stamps_ns)})"

@@ -17,7 +17,7 @@ from dbow_loop.messages import features_from, raw_fields, stamp_of
 from dbow_loop.mountings import StaticTransforms
 from dbow_loop.replay.bag_file import BagFile
 from dbow_loop.replay.bag_joiner import BagJoiner
-from dbow_loop.replay.bag_topics import COMPRESSED, BagTopics, Named
+from dbow_loop.replay.bag_topics import BagTopics, Named
 from dbow_loop.replay.folder import visible_files
 from dbow_loop.replay.recording import CompressedImage, RawImage, Record, Recording
 from dbow_loop.replay.salvage import Topic
@@ -58,7 +58,6 @@ class Bag(Recording):
         self._counts, self._config = counts, config
         names = ", ".join(camera.frames.name for camera in self._cameras)
         self.description = f"bag{f' in {len(files)} parts' if len(files) > 1 else ''}, {names}"
-        self.compressed = all(camera.frames.type == COMPRESSED for camera in self._cameras)
         self.companions = list(dict.fromkeys(t.name for c in self._cameras for t in c.companions.values()))
 
     def __len__(self) -> int:

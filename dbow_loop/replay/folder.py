@@ -25,8 +25,6 @@ _STAMP_DECIMALS = 3  # fewer could as well be a numbering such as 1.9, 1.10
 class ImageFiles(Recording):
     """A list of stamped image files."""
 
-    compressed = True
-
     def __init__(self, description: str, files: Sequence[tuple[int, Path]], camera: str) -> None:
         super().__init__()
         self.description = description
@@ -62,11 +60,11 @@ def open_image_folder(path: Path) -> ImageFiles | None:
         return None
     files = without_strays(found)
     _check_one_stream(files)
-    if stamps := _stamps_in_names(files):
-        description = "images stamped by their names"
-    else:
-        description, stamps = "images without stamps", [index * SECOND_NS for index in range(len(files))]
+    named = _stamps_in_names(files)
+    description = "images stamped by their names" if named else "images without stamps"
+    stamps = named or [index * SECOND_NS for index in range(len(files))]
     recording = ImageFiles(description, sorted(zip(stamps, files, strict=True)), DEFAULT_CAMERA)
+    recording.has_stamps = bool(named)
     if strays := sorted(set(found) - set(files)):
         recording.warn(f"left out {len(strays)} images without a number, such as {strays[0].name}")
     return recording

@@ -16,6 +16,7 @@ from dbow_loop.replay.stamps import format_stamp
 from dbow_loop.result import Loop, PoseKind, Result
 
 LOOPS, CANDIDATES, PARAMETERS = "loops.csv", "candidates.csv", "params_used.yaml"
+METRICS, REPORT = "metrics.json", "report.html"  # which `eval` adds
 _POSE = ("tx", "ty", "tz", "qx", "qy", "qz", "qw")
 _COVARIANCE = tuple(f"cov_{row}{column}" for row in range(6) for column in range(row, 6))
 COLUMNS = (
@@ -51,6 +52,9 @@ def run_output(folder: Path, config: Config) -> Iterator[Callable[[str, Result],
             tables[CANDIDATES].writerows(map(loop_row, result.candidates))
 
         yield write
+    if (folder / LOOPS).exists():  # these would pass for the new run's
+        for name in (METRICS, REPORT):
+            (folder / name).unlink(missing_ok=True)
     for name, path in partial.items():
         path.replace(folder / name)
 

@@ -63,7 +63,7 @@ class Recording(ABC):
     """An input that can be read any number of times. It holds no file open between readings."""
 
     description: str  # what was recognised, for the user
-    compressed: bool  # whether its records load as CompressedImage
+    has_stamps = True  # of its own; or else its frames come one a second
 
     def __init__(self) -> None:
         self.rate: float | None = None  # frames a second, to replace the input's own stamps

@@ -33,7 +33,6 @@ class Video(Recording):
     """Frames are stamped with their time in the video. A codec needs them in order, so reading decodes."""
 
     description = "video"
-    compressed = False
 
     def __init__(self, path: Path) -> None:
         super().__init__()
