@@ -125,6 +125,12 @@ def _reordered(footage: Footage) -> Footage:
     return footage.in_order(np.concatenate([first, *np.array_split(second, 3)[::-1]]))
 
 
+def _detour(footage: Footage) -> Footage:
+    """Without a stretch of the first half, so that the second pass leaves the mapped route."""
+    count = len(footage.images)
+    return footage.in_order(np.r_[: round(0.345 * count), round(0.475 * count) : count])
+
+
 VARIATIONS: dict[str, Callable[[Footage], Footage]] = {
     "halved": _each(lambda image, _: cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)),
     "doubled": _each(lambda image, _: cv2.resize(image, None, fx=2, fy=2)),
@@ -138,4 +144,5 @@ VARIATIONS: dict[str, Callable[[Footage], Footage]] = {
     "posters": _each(_posters),
     "speed": _changing_speed,
     "reordered": _reordered,
+    "detour": _detour,
 }

@@ -1,9 +1,11 @@
 """Every parameter, once: its type, default, range and help."""
 
 import difflib
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from numbers import Integral, Real
 from typing import Any
 
 from dbow_loop.errors import ConfigError
@@ -26,7 +28,11 @@ class Parameter:
     def checked(self, value: object) -> Value:
         """Return `value` as this parameter's type, or raise a ConfigError that names the parameter."""
         kind = type(self.default)
-        if kind is float and isinstance(value, int) and not isinstance(value, bool):
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        elif kind is int and isinstance(value, Integral) and not isinstance(value, bool):
+            value = int(value)
+        elif kind is float and isinstance(value, Real) and not isinstance(value, bool):
             value = float(value)
         if not isinstance(value, kind) or isinstance(value, bool) != (kind is bool):
             raise ConfigError(f"parameter {self.name} must be {_TYPE_NAMES[kind]}, not {value!r}")

@@ -5,6 +5,7 @@ from copy import copy
 
 import numpy as np
 
+from dbow_loop.errors import InputError
 from dbow_loop.frame import Frame
 from dbow_loop.intake import Arrival
 from dbow_loop.result import Result
@@ -20,6 +21,8 @@ class LoopDetector(Workspace):
         """Judge a Frame, or an image with its stamp in nanoseconds."""
         if not isinstance(frame, Frame):
             frame = Frame(frame, stamp_ns)  # type: ignore[arg-type]  # Frame says what is wrong with None
+        elif stamp_ns is not None:
+            raise InputError("a Frame has its own stamp")
         return self.conclude(self._intake.take(frame))
 
     def process_all(self, frames: Iterable[Frame]) -> Iterator[Result]:

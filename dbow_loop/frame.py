@@ -1,7 +1,9 @@
 """What goes into the detector."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from copy import deepcopy
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from dbow_loop.features.keypoints import Features
 # A function postpones decoding to the detector's workers. It raises FrameError for broken data.
 ImageSource = np.ndarray | Callable[[], np.ndarray]
 FeatureSource = Features | Callable[[], Features]
+_KINDS = {"features": Features, "calibration": Calibration, "right_calibration": Calibration}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,3 +42,18 @@ class Frame:
         object.__setattr__(self, "stamp_ns", int(self.stamp_ns))
         if self.image is not None and self.features is not None:
             raise InputError("a frame has an image or features, not both")
+        if not isinstance(self.camera, str) or self.camera.encode(errors="ignore").decode() != self.camera:
+            raise InputError(f"a camera's name must be text, not {self.camera!r}")
+        for name, kind in _KINDS.items():
+            value = getattr(self, name)
+            if not (value is None or isinstance(value, kind) or (kind is Features and callable(value))):
+                raise InputError(f"a frame's {name} must be a {kind.__name__}, not {type(value).__name__}")
+        if self.keyframe is not None:
+            object.__setattr__(self, "keyframe", bool(self.keyframe))
+
+    def detached(self) -> "Frame":
+        """With copies of its arrays, since a camera's driver may fill the same buffer again."""
+        arrays: dict[str, Any] = {
+            name: value for name, value in vars(self).items() if isinstance(value, np.ndarray | Features)
+        }
+        return replace(self, **deepcopy(arrays)) if arrays else self

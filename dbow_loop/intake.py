@@ -11,7 +11,7 @@ import numpy as np
 
 from dbow_loop.config import Config
 from dbow_loop.database.store import encode_thumbnail
-from dbow_loop.errors import FrameError
+from dbow_loop.errors import FrameError, InputError
 from dbow_loop.features.extractor import Extractor, View
 from dbow_loop.features.fixtures import Fixtures
 from dbow_loop.features.keypoints import Features
@@ -76,7 +76,7 @@ class Intake:
 
     def take_all(self, frames: Iterable[Frame]) -> Iterator[Arrival]:
         with ThreadPoolExecutor(_WORKERS) as pool:
-            selected = map(self._select, _map_ahead(pool, self._decode, frames))
+            selected = map(self._select, _map_ahead(pool, self._decode, map(_detached, frames)))
             yield from _map_ahead(pool, self._describe, selected)
 
     def _decode(self, frame: Frame) -> Arrival:
@@ -161,6 +161,12 @@ class Intake:
             if self._place_model:
                 arrival.patches = self._place_model.patches(view.thumbnail, arrival.fixtures)
                 arrival.place = self._place_model.vector(arrival.patches)
+
+
+def _detached(frame: Frame) -> Frame:
+    if not isinstance(frame, Frame):
+        raise InputError(f"each of the frames must be a Frame, not {type(frame).__name__}")
+    return frame.detached()
 
 
 def _map_ahead(pool: Executor, function: Callable[[In], Out], items: Iterable[In]) -> Iterator[Out]:

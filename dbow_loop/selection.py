@@ -21,6 +21,7 @@ _NOISE = 1.0  # grey levels at that size
 _CHANGED_SHARE = 0.5  # of the textured blocks; someone who walks past changes fewer
 _FULL_SHIFT = 0.1  # of an image of area 1; about where the blocks of two thumbnails lose all correlation
 _MIN_MATCHES, _MIN_SHARE = 8, 0.05
+_SAMPLE = 300  # features that are enough for a median
 _MAX_HAMMING, _RATIO = 50, 0.8
 Glimpse = TypeVar("Glimpse")
 
@@ -47,6 +48,7 @@ class Odometer(Generic[Glimpse]):
 
 def feature_change(before: Features, after: Features, size: tuple[int, int]) -> float:
     """`view_change` for a front end that gives no image: how far its features have shifted."""
+    after = after[np.arange(0, len(after), len(after) // _SAMPLE + 1)]
     pairs = match_all(after, before, _MAX_HAMMING, _RATIO)
     if len(pairs) < max(_MIN_MATCHES, _MIN_SHARE * min(len(before), len(after))):
         return 1.0

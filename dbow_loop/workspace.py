@@ -12,7 +12,7 @@ from dbow_loop.database.keyframe_map import KeyframeMap
 from dbow_loop.database.models import Models
 from dbow_loop.database.recorder import Recorder
 from dbow_loop.database.store import Pictures
-from dbow_loop.errors import ConfigError
+from dbow_loop.errors import ConfigError, MapError
 from dbow_loop.frame import Frame
 from dbow_loop.intake import Arrival, Intake
 from dbow_loop.result import KeyframeInfo
@@ -23,7 +23,9 @@ Own = TypeVar("Own", bound="Workspace")
 
 class Workspace:
     def __init__(self, config: Config | None = None) -> None:
-        config = config or Config()
+        config = Config() if config is None else config
+        if not isinstance(config, Config):
+            raise ConfigError(f"a detector takes a Config, not {type(config).__name__}")
         if config.keep_images and not config.map:
             raise ConfigError("parameter keep_images needs a map file to keep them in")
         self._models = Models.load(config)
@@ -59,6 +61,9 @@ class Workspace:
         """The number of active keyframes."""
         return len(self._keyframes.words)
 
+    def __bool__(self) -> bool:
+        return True
+
     def thumbnail(self, keyframe: KeyframeInfo) -> np.ndarray:
         """The image of a stored keyframe or of the latest query, 256×256 and grey; or an InputError."""
         return self._keyframes.thumbnail(keyframe)
@@ -82,6 +87,7 @@ class Workspace:
             self._open(self.config, self.session + 1)
 
     def close(self) -> None:
+        self._closed = True
         self._recorder.close()
 
     def __enter__(self: Own) -> Own:
@@ -98,6 +104,7 @@ class Workspace:
             self._keyframes = KeyframeMap(config, self._models, self._recorder)
             self._begin(intake, max(first_session, self._recorder.store.next_number("sessions")))
             on_failure.pop_all()
+        self._closed = False
         return self
 
     def _begin(self, intake: Intake, session: int) -> None:
@@ -115,6 +122,8 @@ class Workspace:
         return Keyframe(info, arrival.travel, 0, arrival.features, bow, arrival.patches, arrival.sensors)
 
     def _sequence(self, camera: str, session: int) -> Sequence:
+        if self._closed:
+            raise MapError("the detector is closed")
         if camera not in self._sequences or self._sequences[camera][0] != session:
             self._sequences[camera] = session, Sequence(self._models.vocabulary)
         return self._sequences[camera][1]

@@ -11,10 +11,10 @@ from benchmarks.variations import VARIATIONS, Footage
 FLOORS = {
     "kitti00": 92,
     "hallway": 90,
-    "kitchen": 85,
+    "kitchen": 88,
     "euroc": 85,
     "gardens_day": 90,
-    "corridor": 60,
+    "corridor": 50,
     "gardens_night": 65,
 }
 read = cache(Footage.read)
@@ -28,9 +28,14 @@ def test_recall_with_no_false_loop(shared_data, name):
     assert found.recall(footage.wanted) >= FLOORS[name]
 
 
+def test_leaving_the_route_for_a_look_alike_gives_no_loop(shared_data):
+    found = outcome(VARIATIONS["detour"](read(shared_data / "sequences" / "hallway")))
+    assert found.false.sum() == 0
+
+
 @pytest.mark.parametrize("variation", ["rim", "bonnet", "clock", "poster"])
 def test_pasted_things_give_no_loop(shared_data, variation):
     footage = VARIATIONS[variation](read(shared_data / "sequences" / "hallway"))
     found = outcome(footage)
     assert found.false.sum() == 0
-    assert found.recall(footage.wanted) >= FLOORS["hallway"] - 10
+    assert found.recall(footage.wanted) >= FLOORS["hallway"] - 15

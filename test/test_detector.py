@@ -10,11 +10,12 @@ from benchmarks.accuracy import outcome
 from benchmarks.variations import VARIATIONS, Footage
 from benchmarks.workload import FALSE, LOOP, OVERLAP
 from dbow_loop import Config, Frame, LoopDetector
-from dbow_loop.errors import ConfigError
+from dbow_loop.errors import ConfigError, InputError, MapError
 from dbow_loop.features.extractor import Extractor
 from dbow_loop.replay.rendered import LAP_SECONDS, walk
 from dbow_loop.result import Evidence, Stage
 from dbow_loop.timeline import SECOND
+from dbow_loop.verification.candidates import by_words, island_leaders
 from dbow_loop.vocabulary.training import train_vocabulary
 
 RATE, SIZE = 2.0, (320, 240)
@@ -156,3 +157,60 @@ def test_only_thresholds_change_while_it_runs():
         assert detector.config.min_score == 2.0
         with pytest.raises(ConfigError, match="features"):
             detector.config = Config(features=500)
+
+
+def test_frames_may_share_one_buffer(footage, results):
+    def frames():
+        buffer = np.empty_like(footage.images[0])
+        for frame in frames_of(footage)[:30]:
+            buffer[:] = frame.image
+            yield replace(frame, image=buffer)
+
+    with LoopDetector(ALL) as detector:
+        assert digest(detector.process_all(frames())) == digest(results[:30])
+
+
+def test_a_closed_detector_takes_no_frame(footage):
+    with LoopDetector() as detector:
+        assert detector
+    with pytest.raises(MapError, match="closed"):
+        detector.process(footage.images[0], 0)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"camera": 0}, {"camera": "\udc80"}, {"calibration": np.eye(3)}, {"features": np.zeros(3)}],
+    ids=ascii,
+)
+def test_a_frame_names_its_wrong_field(fields):
+    with pytest.raises(InputError, match=next(iter(fields))):
+        Frame(None, 0, **fields)
+
+
+def test_parameters_take_paths_and_numpy_numbers(tmp_path):
+    config = Config(map=tmp_path, features=np.int64(500), min_score=np.float32(2))
+    assert config == Config(map=str(tmp_path), features=500, min_score=2.0)
+    assert (type(config.features), type(config.min_score)) == (int, float)
+
+
+def test_a_poster_in_every_frame_does_not_hide_the_revisit(footage):
+    assert_finds_the_revisit(VARIATIONS["posters"](footage), recall=80)
+
+
+def test_covisible_keyframes_are_one_group_and_set_the_floor(footage):
+    extractor = Extractor(Config())
+    seen = [extractor.describe(image).features for image in footage.images[: LAP + 1]]
+
+    def ranking(landmarks_of):
+        with LoopDetector(ALL) as detector:
+            for i, features in enumerate(seen):
+                features = replace(features, landmarks=np.resize(landmarks_of(i), len(features)))
+                detector.process(Frame(None, i * SECOND, features=features))
+            keyframes = detector._keyframes
+            recent = keyframes.recent(keyframes[LAP], 10 * SECOND)
+            found = by_words(keyframes[LAP], keyframes, recent, ALL)
+            return found[0][1], len(island_leaders(found, keyframes))
+
+    (score, groups), (linked_score, linked_groups) = ranking(lambda i: [i]), ranking(lambda i: [i // 40])
+    assert score <= 1 < linked_score
+    assert groups > linked_groups == 1

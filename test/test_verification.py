@@ -5,6 +5,7 @@ import pytest
 
 from dbow_loop.database.global_index import GlobalIndex
 from dbow_loop.database.route import Stop
+from dbow_loop.encoders.products import dots
 from dbow_loop.features.dense import GRID
 from dbow_loop.features.keypoints import Features
 from dbow_loop.result import KeyframeInfo
@@ -132,3 +133,23 @@ def test_scattered_places_make_no_run():
 def test_the_past_closes_no_loop_alone():
     found = scores(range(21), contrast=[2.0] * 20 + [0.1])
     assert found[-2] > 1 > 2 * found[-1]
+
+
+def test_a_track_that_slides_back_along_its_route_loses_its_past():
+    found = scores([*range(20), 19, 19, 19, 18, 17, 16], contrast=1.0)
+    assert found[19] > 1 > 2 * found[-1]
+
+
+def test_features_from_the_same_viewpoint_need_the_patches_to_agree():
+    stop = Stop(KeyframeInfo(0, 0, 0, "", 0, 0, (640, 480)), 0.0, 0)
+    assert Sighting(stop, 1.5, True, Contrast(0.3, 0.3), aligned=True).strong < 1
+    assert Sighting(stop, 1.5, True, Contrast(2.0, 2.0), aligned=True).strong == 1.5
+    assert Sighting(stop, 1.5, True, Contrast(0.3, 0.3), aligned=False).strong == 1.5
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_dots_equal_a_matrix_product(seed):
+    random = np.random.default_rng(seed)
+    rows, others, width = random.integers(0, 40, 3)
+    a, b = random.normal(size=(width, rows)).T, random.normal(size=(others, width)).astype(np.float32)
+    assert np.allclose(dots(a, b), a @ b.T)

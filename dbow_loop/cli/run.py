@@ -52,9 +52,12 @@ def replay(
     observe: Callable[["Result"], None] = lambda result: None,
 ) -> "Summary":
     """Feed the recording to the detector, show the progress, and write the run's files."""
+    import cv2
+
     from dbow_loop.replay.output import run_output
     from dbow_loop.replay.summary import Summary
 
+    cv2.setNumThreads(1)  # the detector's own threads fill the cores better
     names = deque[str]()  # of the frames that the detector has taken and not yet answered
 
     def frames() -> Iterator["Frame"]:

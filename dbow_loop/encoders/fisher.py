@@ -17,6 +17,7 @@ from dbow_loop.encoders.contract import (
     softmax,
     unit,
 )
+from dbow_loop.encoders.products import dots
 from dbow_loop.errors import InputError
 
 PARTS = ("weights", "means", "deviations")
@@ -145,7 +146,7 @@ class FisherEncoder:
 
     def components(self, vectors: np.ndarray) -> np.ndarray:
         """The independent components of each vector: over the corpus, white and centred."""
-        return (checked_set(vectors, len(self.centre)) - self.centre) @ self.unmixing
+        return dots(checked_set(vectors, len(self.centre)) - self.centre, self.unmixing.T)
 
     def encode_components(self, components: np.ndarray) -> np.ndarray:
         """`encode`, for a caller who has the components already."""
@@ -154,7 +155,8 @@ class FisherEncoder:
         if not self.pca.size:
             return encoded
         # Centring would give an empty set a direction, and so a likeness to real ones.
-        return unit(self.pca @ (encoded - self.pca_centre if len(components) else encoded))
+        centred = encoded - self.pca_centre if len(components) else encoded
+        return unit(dots(self.pca, centred[None])[:, 0])
 
     def gradients(self, components: np.ndarray) -> np.ndarray:
         """The mean log-likelihood's gradient over the root of the Fisher information, a row per region."""
@@ -162,18 +164,20 @@ class FisherEncoder:
         if regions.shape[1] != len(components):
             raise InputError(f"the regions are for sets of {regions.shape[1]} vectors, not {len(components)}")
         powers = np.hstack([np.ones_like(components[:, :1]), components, components * components])
-        posteriors = softmax(self._log_densities() @ powers.T)
+        posteriors = softmax(dots(self._log_densities(), powers))
         shares = regions / np.maximum(regions.sum(axis=1, keepdims=True), 1)
-        moments = (shares[:, None, :] * posteriors) @ powers
         width = components.shape[1]
+        needed = powers if self.parts[2] else powers[:, : 1 + width]
+        weighted = (shares[:, None, :] * posteriors).reshape(len(shares) * len(posteriors), len(components))
+        moments = dots(weighted, needed.T).reshape(len(shares), len(posteriors), -1)
         mass, first, second = moments[..., :1], moments[..., 1 : 1 + width], moments[..., 1 + width :]
         weights, offsets = self.weights[:, None], first - mass * self.means
         by_part = (
-            mass - weights * mass.sum(axis=1, keepdims=True),  # for weights as a softmax
-            offsets / self.deviations,
-            ((second - self.means * (first + offsets)) / self.deviations**2 - mass) * 0.5**0.5,
+            lambda: mass - weights * mass.sum(axis=1, keepdims=True),  # for weights as a softmax
+            lambda: offsets / self.deviations,
+            lambda: ((second - self.means * (first + offsets)) / self.deviations**2 - mass) * 0.5**0.5,
         )
-        used = [part / np.sqrt(weights) for part, on in zip(by_part, self.parts, strict=True) if on]
+        used = [part() / np.sqrt(weights) for part, on in zip(by_part, self.parts, strict=True) if on]
         return np.hstack([part.reshape(len(regions), -1) for part in used])
 
     def _log_densities(self) -> np.ndarray:

@@ -5,7 +5,7 @@ import numpy as np
 
 from dbow_loop.features.dense import scaled
 
-_SIDE = 128
+_SIDE = 128  # of the mask
 _MEMORY = 24  # steps
 _STEADY = 0.7  # share of the edge energy that does not change
 _NOISE = 2.0  # grey levels

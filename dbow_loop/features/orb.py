@@ -28,9 +28,8 @@ _NO_FEATURES = (
 )
 # The weights of the intensity centroid, over a disc. A spare column makes a row whole vectors.
 _DOWN, _ACROSS = np.mgrid[-_RADIUS : _RADIUS + 1, -_RADIUS : _RADIUS + 2]
-_MOMENTS = (
-    ([_ACROSS, _DOWN] * (_ACROSS**2 + _DOWN**2 <= _RADIUS * (_RADIUS + 1))).reshape(2, -1).astype(np.int16)
-)
+_DISC = _ACROSS**2 + _DOWN**2 <= _RADIUS * (_RADIUS + 1)
+_MOMENTS = np.array([_ACROSS * _DISC, _DOWN * _DISC], np.int16).reshape(2, -1)
 
 
 def extract_orb(grey: np.ndarray, count: int, mask: np.ndarray | None, size: tuple[int, int]) -> Features:
@@ -49,7 +48,8 @@ def extract_orb(grey: np.ndarray, count: int, mask: np.ndarray | None, size: tup
             continue
         count -= len(corners)
         angles = _orientations(level, corners)
-        keypoints: Any = cv2.KeyPoint.convert(corners.astype(np.float32))  # far quicker than one by one
+        positions: Any = corners.astype(np.float32)
+        keypoints: Any = cv2.KeyPoint.convert(positions)  # far quicker than one by one
         for keypoint, angle in zip(keypoints, angles.tolist(), strict=True):
             keypoint.angle = angle
         pixels = (corners + 0.5) * (SCALE**octave * np.divide(size, grey.shape[::-1])) - 0.5

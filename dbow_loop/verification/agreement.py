@@ -13,6 +13,7 @@ from dbow_loop.verification.spread import beyond_one_object
 _PROBES = np.arange(GRID * GRID).reshape(GRID, GRID)[::2, ::2].ravel()
 _INDEX_MASK = 1023
 _MAX_RISE = 6  # patches that a match may lie above or below; sideways it may lie anywhere
+_LINES, _PADDING, _BAND = GRID // 2, _MAX_RISE * GRID, (2 * _MAX_RISE + 1) * GRID
 _REACH = 10  # patches; further apart, parallax hides whether two matches belong together
 _OVERHANG = 2  # patches whose centre is beside an object still see it
 
@@ -33,9 +34,24 @@ def probes(patches: np.ndarray, hidden: np.ndarray | None = None) -> np.ndarray:
 
 
 def agreement(query_probes: np.ndarray, patches: np.ndarray) -> Agreement:
-    # Small whole numbers, so the product is exact whatever the BLAS.
-    support = _support(query_probes @ patches.astype(np.float32))
+    # Each line of probes meets only its band of patches. Such small products BLAS keeps on this thread,
+    # and they are of small whole numbers, so exact on any machine.
+    padded = _padded(patches)
+    step, size = padded.strides
+    bands = np.ndarray((_LINES, len(padded), _BAND), np.float32, padded, 0, (2 * GRID * size, step, size))
+    similarities = query_probes.reshape(_LINES, _LINES, -1) @ bands
+    support = _support(similarities.reshape(len(_PROBES), _BAND))
     return Agreement(beyond_one_object(support, _OVERHANG), float(support.sum()))
+
+
+@njit(cache=True, nogil=True)
+def _padded(patches: np.ndarray) -> np.ndarray:
+    padded = np.zeros((len(patches), GRID * GRID + 2 * _PADDING), np.float32)
+    for component in range(len(patches)):
+        inner = padded[component, _PADDING:]
+        for j in range(GRID * GRID):
+            inner[j] = patches[component, j]
+    return padded
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -43,16 +59,14 @@ def _support(similarities: np.ndarray) -> np.ndarray:
     """For each probe with a mutual match: its cosine, times the cosines of the matches that confirm it."""
     # Positive floats order like their bits. With an index in the low bits, a maximum finds its place too.
     bits = similarities.view(np.int32)
-    chosen_by = np.zeros(GRID * GRID, np.int32)
+    chosen_by = np.zeros(GRID * GRID + 2 * _PADDING, np.int32)
     choices = np.empty(len(_PROBES), np.int32)
     for probe in range(len(_PROBES)):
-        line = _PROBES[probe] // GRID
-        start, end = max(0, line - _MAX_RISE) * GRID, min(GRID, line + _MAX_RISE + 1) * GRID
-        row, rivals = bits[probe, start:end], chosen_by[start:end]
+        row, rivals = bits[probe], chosen_by[_PROBES[probe] // GRID * GRID :]
         best = np.int32(0)
-        for j in range(len(row)):
+        for j in range(_BAND):
             value = np.int32(row[j] & ~_INDEX_MASK)
-            best = max(best, np.int32(value | (start + j)))
+            best = max(best, np.int32(value | j))
             rivals[j] = max(rivals[j], np.int32(value | probe))
         choices[probe] = best
 
@@ -60,10 +74,10 @@ def _support(similarities: np.ndarray) -> np.ndarray:
     x, y, shift_x, shift_y, cosines = matches[0], matches[1], matches[2], matches[3], matches[4]
     count = 0
     for probe in range(len(_PROBES)):
-        choice = choices[probe] & _INDEX_MASK
-        if choices[probe] > _INDEX_MASK and chosen_by[choice] & _INDEX_MASK == probe:
-            x[count], y[count] = _PROBES[probe] % GRID, _PROBES[probe] // GRID
-            shift_x[count], shift_y[count] = choice % GRID - x[count], choice // GRID - y[count]
+        choice, line = choices[probe] & _INDEX_MASK, _PROBES[probe] // GRID
+        if choices[probe] > _INDEX_MASK and chosen_by[line * GRID + choice] & _INDEX_MASK == probe:
+            x[count], y[count] = _PROBES[probe] % GRID, line
+            shift_x[count], shift_y[count] = choice % GRID - x[count], choice // GRID - _MAX_RISE
             cosines[count] = similarities[probe, choice] / PATCH_LENGTH**2
             count += 1
 

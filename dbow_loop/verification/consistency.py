@@ -32,10 +32,19 @@ _WORTH_RECKONING = 0.5  # a run that is looked for in two places when it lags
 
 # What a keyframe needs, of either kind, for each unit that it inherits.
 _VOUCHING_CONTRAST, _VOUCHING_FEATURES = 0.45, 0.125
-_RIVAL = 0.6  # strong evidence for another place, which casts doubt on a track
-_DOUBT = 0.4  # share of its past that a doubted track may use
+
+# From the same viewpoint, patches outlast any change that ORB does. If they agree less, it is a look-alike.
+_SAME_VIEW = 2.0  # the contrast at which aligned features count in full
+_LOOK_ALIKE = 0.4  # the share that they always keep
+
+# Signs that the past no longer holds.
+_RIVAL = 0.6  # strong evidence for another place
 _CERTAIN, _COLLAPSE = 2.0, 10.0  # evidence that no single step can shrink by this factor
+_DOUBT = 0.4  # share of its past that a doubted track may use
 _RECOVERY = 0.2  # trust regained in each step that holds
+_FOLLOWING = 0.2  # a run that shows a route being retraced, and not a camera that looks around
+_RETREAT = 5.5  # steps, of the track back along that route and of the camera since it last gained ground
+_RETREAT_MEMORY = 0.25
 
 
 class Sighting(NamedTuple):
@@ -45,10 +54,12 @@ class Sighting(NamedTuple):
     features: float
     verified: bool  # by enough inliers, wherever they lie
     contrast: Contrast
+    aligned: bool = False  # features show the same viewpoint, and both keyframes have patches
 
     @property
     def strong(self) -> float:
-        return self.features + max(0.0, self.contrast.robust - _STRIKING) * _STRIKING_WEIGHT
+        belief = min(1.0, max(_LOOK_ALIKE, self.contrast.best / _SAME_VIEW)) if self.aligned else 1.0
+        return self.features * belief + max(0.0, self.contrast.robust - _STRIKING) * _STRIKING_WEIGHT
 
 
 @dataclass(frozen=True)
@@ -62,6 +73,7 @@ class Track:
     strong: float = 0.0  # what the next keyframe inherits
     run: float = 0.0
     trust: float = 1.0
+    stalled: float = 0.0  # steps of the camera since the track last gained ground
     last: float = 0.0  # the strong evidence of the last keyframe alone
     lag: float = 0.0  # steps that the camera has gained on the track, which may be caught on a landmark
 
@@ -108,6 +120,11 @@ def _extend(track: Track | None, sighting: Sighting, moved: float, rival: float)
         new_ground = max(0.0, track.covered[0] - travel, travel - track.covered[1])
     strong = track.strong * (_CONFIRMED_MEMORY if sighting.verified else _UNCONFIRMED_MEMORY) ** moved
     run = _longer_run(track.run, sighting, moved, new_ground)
+    stalled = 0.0 if new_ground else track.stalled + moved
+    behind = (track.covered[track.heading > 0] - travel) * track.heading
+    if track.run > _FOLLOWING and behind > 0.5 and behind + stalled >= _RETREAT:
+        # The camera has left the route, and the track slides over its look-alikes.
+        strong, run = strong * _RETREAT_MEMORY**moved, run * _RETREAT_MEMORY**moved
     if track.last > max(_CERTAIN, _COLLAPSE * sighting.strong) and sighting.contrast.best < _PLAIN:
         track = track.after_cut()  # one that look-alike views have hidden
     trust = min(1.0, track.trust + sighting.strong)
@@ -124,6 +141,7 @@ def _extend(track: Track | None, sighting: Sighting, moved: float, rival: float)
         score=sighting.strong + min(past, vouched),
         strong=min(strong + sighting.strong * moved * _PASSED_ON, _MAX_STRONG),
         run=run,
+        stalled=stalled,
         last=sighting.strong,
         trust=min(1.0, trust + _RECOVERY * moved * (vouched >= 1)),
         lag=0.0 if sighting.features else min(max(track.lag + moved - new_ground, 0.0), _JUMP),

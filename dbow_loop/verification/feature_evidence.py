@@ -15,6 +15,7 @@ from dbow_loop.verification.geometry import (
     epipolar_inliers,
     locally_consistent,
     parallax,
+    shift,
     spots,
 )
 from dbow_loop.verification.matching import match_keyframes
@@ -26,6 +27,9 @@ _MAX_PARALLAX = 40.0  # pixels; repeated texture slides further than this along 
 _MANY = 40  # among fewer inliers, too many of those off the plane are there by chance
 _PLANE_NOISE = 0.05  # spots that seem off a flat object, for each inlier on it
 _COMPACT = 0.06  # share of a plane's spots that may lie outside one object's window
+# Look-alikes resemble each other from the same viewpoint. Views that have shifted far share fewer spots,
+# and each says more. Shifts are in an image of area 1.
+_ALIGNED, _FAR_SHIFT, _FAR_GAIN = 0.15, 0.4, 2.4
 _FLAT = 0.85  # share of the inliers on such a plane that makes it all there is
 
 
@@ -35,6 +39,7 @@ class FeatureEvidence:
     inlier_count: int
     inliers: np.ndarray  # rows of (query feature, other feature); none unless there are enough
     weight: float = 0.0
+    aligned: bool = False  # the inliers lie at nearly the same pixels in both views
     flat_object: Box | None = None  # its box in the query, if one gives nearly all the inliers
 
 
@@ -68,7 +73,10 @@ def _weigh(query: Keyframe, other: Keyframe, pairs: np.ndarray, min_inliers: int
     # In one rigid scene nearly every consistent match is an inlier; between look-alikes it is not.
     trust = len(inliers) / len(pairs) * min(1.0, len(inliers) / _MANY)
     weight = (_spread(query, other, telling) + trust * relief) / _CONVINCING_SPOTS
-    return FeatureEvidence(len(pairs), len(inliers), inliers, weight, box)
+    moved = shift(query, other, inliers)
+    if box is None:
+        weight *= float(np.interp(moved, (_ALIGNED, _FAR_SHIFT), (1, _FAR_GAIN)))
+    return FeatureEvidence(len(pairs), len(inliers), inliers, weight, moved < _ALIGNED, box)
 
 
 def _spread(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> float:

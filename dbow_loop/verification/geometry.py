@@ -12,11 +12,12 @@ from dbow_loop.features.orb import SCALE
 
 # Lengths are in an image of area 1, where a pixel of 640×480 is 0.0018.
 _NEAR, _FAR = 0.025, 0.25  # nearer features are one corner found on several levels
-_SLACK, _DISTORTION = 0.005, 0.3
+_SLACK, _DISTORTION = 0.005, 0.3  # of a neighbour's predicted place: a length, and a share of its distance
 _MIN_NEIGHBOURS = 2
-_EPIPOLAR_PIXELS, _PIXELS = 2.5, 554
+_PIXELS = 554  # in a length of 1
+_EPIPOLAR_PIXELS = 2.5
 PLANE_PIXELS = 4.0
-_GRID = 32
+_GRID = 32  # spots along each side of a view
 
 
 def locally_consistent(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> np.ndarray:
@@ -46,6 +47,11 @@ def parallax(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> np.ndarray:
     if plane is None:
         return np.zeros(len(pairs))
     return np.hypot(*(cv2.perspectiveTransform(ends[0][None], plane)[0] - ends[1]).T)
+
+
+def shift(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> float:
+    """How far the pairs have moved on average, in an image of area 1."""
+    return float(np.hypot(*(query.points[pairs[:, 0]] - other.points[pairs[:, 1]]).T).mean())
 
 
 def _ends(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

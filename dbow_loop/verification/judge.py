@@ -73,7 +73,8 @@ class Judge:
         for stop in best:
             features = self._compare.features(stop)
             contrast = self._compare.contrast(stop) if stop in promising or features.weight else Contrast()
-            sightings.append(Sighting(stop, features.weight, len(features.inliers) > 0, contrast))
+            aligned = features.aligned and self._likeness(stop) > 0
+            sightings.append(Sighting(stop, features.weight, len(features.inliers) > 0, contrast, aligned))
         return sightings
 
     def _merit(self, stop: Stop) -> tuple[float, int]:
