@@ -1,4 +1,4 @@
-"""Things fixed to a camera, such as a lens rim, a bonnet or a caption: edges that stay while the view changes."""
+"""Things fixed to a camera, such as a lens rim or a bonnet: edges that stay while the view changes."""
 
 import cv2
 import numpy as np
