@@ -123,7 +123,8 @@ def test_without_truth_it_reports_loops_reasons_and_timing(folder, tmp_path, cap
 
 
 def test_mistakes_are_one_line(folder, first, tmp_path, capsys):
-    stamped = tmp_path / "stamped.txt"
+    stamped, bag = tmp_path / "stamped.txt", tmp_path / "mocap.db3"
+    bag.touch()
     stamped.write_text("0 0 0 0 0 0 0 1\n99 1 0 0 0 0 0 1\n")
     for arguments, message in [
         (["eval", folder], "give --out"),
@@ -133,6 +134,7 @@ def test_mistakes_are_one_line(folder, first, tmp_path, capsys):
         (["eval", folder, "--run", first, "-p", "min_score:=2"], "cannot change"),
         (["eval", folder, "--out", first, "--compare", first], "would replace"),
         (["eval", folder, "--out", tmp_path, "--truth", "gone.txt"], "no truth gone.txt"),
+        (["eval", folder, "--out", tmp_path, "--truth", bag], "is a bag"),
         (["eval", folder, "--out", tmp_path, "--truth", stamped], "give their rate with --rate\n"),
         (["eval", folder, "--out", tmp_path, "--min-recall", 0.9], "in percent"),
         (["eval", folder, "--out", tmp_path, "--max-false", -1], "0 or more"),

@@ -5,8 +5,8 @@ from typing import Any
 
 import cv2
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.cm import Blues  # type: ignore[attr-defined]
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -83,7 +83,9 @@ def similarity(evaluation: Evaluation, frames: np.ndarray, vectors: np.ndarray) 
         extent = (-0.5, count - 0.5, count - 0.5, -0.5)
         # Coloured here, because matplotlib scales bytes far more quickly than numbers.
         shades = np.where(below, (matrix - low) / max(high - low, 1e-9), np.nan)
-        axes.imshow(Blues(shades, bytes=True), extent=extent, aspect="auto", interpolation="nearest")
+        axes.imshow(
+            colormaps["Blues"](shades, bytes=True), extent=extent, aspect="auto", interpolation="nearest"
+        )
     if evaluation.truth:
         missed = np.flatnonzero(evaluation.missed & evaluation.run.is_keyframe)
         axes.plot(missed, evaluation.truth.partners[missed], "x", color=COLOURS["missed"], ms=4)

@@ -16,11 +16,10 @@ from dbow_loop.errors import InputError
 from dbow_loop.parameter_file import load_config
 from dbow_loop.replay import Recording
 from dbow_loop.replay.details import FRAMES, MATCHES
-from dbow_loop.replay.output import CANDIDATES, LOOPS, PARAMETERS
+from dbow_loop.replay.output import CANDIDATES, LOOPS, PARAMETERS, POSE_COLUMNS
 from dbow_loop.result import PoseKind
 
 ELSEWHERE = -1  # the position of a keyframe that came with the map, not with this input
-_POSE = ("tx", "ty", "tz", "qx", "qy", "qz", "qw")
 _SIDES = ("query", "match")
 Row = dict[str, str]
 
@@ -39,7 +38,7 @@ class Pairs:
     @classmethod
     def of(cls, values: Collection[float]) -> "Pairs":
         """From the rows' values, one after the other."""
-        table = np.array(values, float).reshape(-1, 5 + len(_POSE))
+        table = np.array(values, float).reshape(-1, 5 + len(POSE_COLUMNS))
         query, match, inliers, kind = table[:, [0, 1, 3, 4]].astype(np.int64).T
         return cls(query, match, table[:, 2], inliers, kind, table[:, 5:])
 
@@ -137,7 +136,7 @@ class Run:
 
         def take(row: Row) -> None:
             kind = PoseKind[(row.get("pose") or "none").upper()]
-            pose = [float(row[name]) for name in _POSE] if kind else [np.nan] * len(_POSE)
+            pose = [float(row[name]) for name in POSE_COLUMNS] if kind else [np.nan] * len(POSE_COLUMNS)
             score = float(row.get("score", 1))
             if not np.isfinite(score) or (kind and not np.isfinite(pose).all()):
                 raise ValueError("the score or the pose is not finite")

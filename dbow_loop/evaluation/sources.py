@@ -19,7 +19,7 @@ from dbow_loop.evaluation.true_poses import TruePoses, trajectory_beside
 from dbow_loop.evaluation.truth import PoseTruth, Truth
 from dbow_loop.images import read_image
 from dbow_loop.replay import Recording
-from dbow_loop.replay.bag import Bag
+from dbow_loop.replay.bag import Bag, bag_files
 from dbow_loop.replay.folder import IMAGE_SUFFIXES
 from dbow_loop.replay.number_table import NumberTable
 
@@ -39,6 +39,10 @@ class TruthSource:
         self._poses: TruePoses | None = None
         self._remark = ""
         file = Path(named).expanduser() if named else path / "truth/pairs.png"
+        if file.exists() and bag_files(file):
+            raise InputError(
+                f"{file} is a bag; --truth takes a file of poses or pairs, or a topic of the input"
+            )
         bag = BagPoses(path) if isinstance(recording, Bag) and not file.is_file() else None
         topics = bag.names if bag else []
         self.hint = "give a file " + (f"or one of {', '.join(topics)} " if topics else "") + "with --truth"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dbow_loop.errors import InputError
-from dbow_loop.replay.stamps import MAX_TABLE_BYTES
+from dbow_loop.replay.stamps import table_lines
 
 _COMMENT = re.compile(r"(^|\s)(#(?!N/A|[A-Z/0]+[!?])|%|//).*")  # but not a spreadsheet's #REF!
 _EDGES = " \t,;|"
@@ -23,8 +23,6 @@ class NumberTable:
     """Rows are read as they are asked for, so a large matrix is never held as text."""
 
     def __init__(self, path: Path) -> None:
-        if path.stat().st_size > MAX_TABLE_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_TABLE_BYTES >> 20} MiB")
         self.path = path
         self.header: list[str] = []  # once a row is read: lower-case names, with any unit as name[unit]
 
@@ -32,7 +30,7 @@ class NumberTable:
         """Yield rows of equal length, without comments, empty rows, headings and columns of text."""
         above: list[tuple[int, str]] = []
         first: NumberRow | None = None
-        for number, line in enumerate(self._lines(), 1):
+        for number, line in table_lines(self.path):
             cells = _cells(line)
             if first is None and 2 * sum(not _is_text(cell) for cell in cells) > len(cells):
                 first = NumberRow(number, cells)
@@ -75,13 +73,6 @@ class NumberTable:
         except ValueError:
             wrong = next(cell for cell in row.cells if not _is_number(cell))
             raise InputError(f"{self.path}, line {row.line}: {wrong[:40]!r} is not a number") from None
-
-    def _lines(self) -> Iterator[str]:
-        try:
-            with self.path.open(encoding="utf-8-sig") as file:
-                yield from (line.rstrip("\n") for line in file)
-        except UnicodeDecodeError:
-            raise InputError(f"{self.path} is not UTF-8 text; save it as UTF-8") from None
 
 
 def _cells(line: str) -> list[str]:

@@ -17,11 +17,11 @@ from dbow_loop.result import Loop, PoseKind, Result
 
 LOOPS, CANDIDATES, PARAMETERS = "loops.csv", "candidates.csv", "params_used.yaml"
 METRICS, REPORT = "metrics.json", "report.html"  # which `eval` adds
-_POSE = ("tx", "ty", "tz", "qx", "qy", "qz", "qw")
+POSE_COLUMNS = ("tx", "ty", "tz", "qx", "qy", "qz", "qw")
 _COVARIANCE = tuple(f"cov_{row}{column}" for row in range(6) for column in range(row, 6))
 COLUMNS = (
     *(f"{side}_{what}" for what in ("index", "session", "camera", "stamp") for side in ("query", "match")),
-    *("score", "inliers", "evidence", "pose", *_POSE, *_COVARIANCE),
+    *("score", "inliers", "evidence", "pose", *POSE_COLUMNS, *_COVARIANCE),
 )
 
 
@@ -67,7 +67,7 @@ def loop_row(loop: Loop | StoredLoop) -> dict[str, object]:
         "pose": loop.pose.kind.name.lower(),
     }
     if loop.pose.kind:
-        row |= zip(_POSE, loop.pose.values.tolist(), strict=True)
+        row |= zip(POSE_COLUMNS, loop.pose.values.tolist(), strict=True)
     if loop.pose.kind is PoseKind.METRIC:
         row |= zip(_COVARIANCE, loop.pose.covariance[np.triu_indices(6)].tolist(), strict=True)
     for side, keyframe in (("query", loop.query), ("match", loop.match)):

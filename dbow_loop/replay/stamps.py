@@ -2,7 +2,7 @@
 
 import re
 from calendar import timegm
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
@@ -77,15 +77,20 @@ def read_dated_rows(path: Path) -> list[Row]:
     return rows
 
 
-def _contents(path: Path) -> list[tuple[int, str]]:
-    """Each line's number, and what it holds apart from a comment."""
+def table_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Each line's number and text."""
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_TABLE_BYTES >> 20} MiB")
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        with path.open(encoding="utf-8-sig") as file:
+            yield from enumerate((line.rstrip("\n") for line in file), 1)
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    return list(enumerate((_COMMENT.sub("", line).strip().strip(_SEPARATORS) for line in lines), 1))
+
+
+def _contents(path: Path) -> list[tuple[int, str]]:
+    """Each line's number, and what it holds apart from a comment."""
+    return [(number, _COMMENT.sub("", line).strip().strip(_SEPARATORS)) for number, line in table_lines(path)]
 
 
 def epoch_unit_ns(values: Sequence[Decimal]) -> int | None:
