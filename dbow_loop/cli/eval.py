@@ -3,6 +3,7 @@
 import argparse
 import gc
 import json
+import os
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -53,6 +54,8 @@ def register(subparsers: Any) -> None:
 
 
 def evaluate(arguments: argparse.Namespace) -> int:
+    # Before NumPy loads. The report's products are small, and a second thread would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from dbow_loop.evaluation.album import RecordingAlbum
     from dbow_loop.evaluation.gallery import shown_frames
     from dbow_loop.evaluation.metrics import Evaluation
