@@ -32,23 +32,27 @@ _MAX_TURN_NOISE = np.radians(1.5)
 _MAX_SHIFT_NOISE = 0.04  # of the scene's depth
 _MIN_VARIANCE = 0.1  # of the assumed one, so that a repeated image claims no perfect pose
 _SCALE_NOISE, _ODOMETRY_SCALE_NOISE = 0.005, 0.01  # what all points share, and so never averages out
+_TOO_FEW = "too few matches have a depth"
 _DISAGREE, _CONTRADICT = "too few matches with depth agree", "the images contradict the odometry or mounting"
 
 
 def metric_pose(anchor: Keyframe, other: Keyframe, neighbours: Sequence[Neighbour] = ()) -> Pose:
     """`other` in the frame of `anchor`, whose points are its own or triangulated with `neighbours`."""
     own, theirs = Sightings.of(anchor), Sightings.of(other).take(counterparts(anchor, other))
+    shared = np.flatnonzero(own.seen & theirs.seen)
+    if len(shared) < _MIN_SPOTS:
+        raise NoPoseError(_TOO_FEW)
+    own, theirs, neighbours = own.take(shared), theirs.take(shared), _rows_of(neighbours, shared)
     points, sure = _points(own, neighbours)
-    sure &= theirs.seen
     view = Neighbour(theirs, _ransac(_cartesian(points[sure]), theirs.take(np.flatnonzero(sure))))
 
     # Matches without a depth still hold the rotation.
-    rows = np.flatnonzero(own.seen & theirs.seen)
     points = np.where(sure[:, None], points, triangulate(own, [view])[0])
-    bundle = adjust(own.take(rows), _rows_of([view, *neighbours], rows), points[rows])
-    rows, points = rows[bundle.fitting], bundle.points[bundle.fitting]
+    bundle = adjust(own, [view, *neighbours], points)
+    rows = np.flatnonzero(bundle.fitting)
+    features, points = shared[rows], bundle.points[rows]
     solid = sure[rows] & (points[:, 2] > 0)
-    if spots(anchor, rows[solid]).sum() < _MIN_SPOTS or solid.sum() < _MIN_SHARE * sure.sum():
+    if spots(anchor, features[solid]).sum() < _MIN_SPOTS or solid.sum() < _MIN_SHARE * sure.sum():
         raise NoPoseError(_DISAGREE)
     own, views = own.take(rows), _rows_of([view._replace(pose=bundle.poses[0]), *neighbours], rows)
     if views[0].sightings.has_depth.sum() < _MIN_SPOTS:
@@ -61,10 +65,10 @@ def metric_pose(anchor: Keyframe, other: Keyframe, neighbours: Sequence[Neighbou
     if bundle.strain > _MAX_STRAIN:
         raise NoPoseError(_CONTRADICT)
     # One corner is often several features, which share a part of their error.
-    variance = max(bundle.variance, 1.0) * np.sqrt(len(rows) / spots(anchor, rows).sum())
+    variance = max(bundle.variance, 1.0) * np.sqrt(len(rows) / spots(anchor, features).sum())
     # Repeated texture gives whole patches of wrong matches, so the pose must not hang on any one patch.
     limits = np.array([_MAX_SHIFT_NOISE / middle(points[solid, 2]), _MAX_TURN_NOISE])
-    cells = (1, _PATCHES) @ grid_cells(anchor.features.pixels[rows], anchor.info.size, _PATCHES)
+    cells = (1, _PATCHES) @ grid_cells(anchor.features.pixels[features], anchor.info.size, _PATCHES)
     if not (rigid.deviations(variance * covariances_without(bundle, own, views, cells)) < limits).all():
         raise NoPoseError("the matches leave the pose too uncertain")
     covariance = variance * bundle.covariance
@@ -79,7 +83,9 @@ def _points(own: Sightings, neighbours: Sequence[Neighbour]) -> tuple[np.ndarray
     points, noise = triangulate(own, neighbours)
     usable = own.seen
     if neighbours:
-        rows = np.flatnonzero(usable & np.any([n.sightings.seen for n in neighbours], axis=0))
+        rows = np.flatnonzero(np.any([n.sightings.seen for n in neighbours], axis=0))
+        if len(rows) < _MIN_SPOTS:
+            raise NoPoseError(_TOO_FEW)
         bundle = adjust(own.take(rows), _rows_of(neighbours, rows), points[rows])
         if bundle.strain > _MAX_STRAIN or bundle.fitting.mean() < _MIN_SHARE:
             raise NoPoseError(_CONTRADICT)
@@ -98,7 +104,7 @@ def _cartesian(points: np.ndarray) -> np.ndarray:
 def _ransac(points: np.ndarray, view: Sightings) -> np.ndarray:
     """A first pose of the view."""
     if len(points) < _MIN_SPOTS:
-        raise NoPoseError("too few matches have a depth")
+        raise NoPoseError(_TOO_FEW)
     found, _, _, inliers = cv2.solvePnPRansac(
         points,
         view.rays,

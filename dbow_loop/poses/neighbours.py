@@ -23,13 +23,18 @@ def odometry_neighbours(anchor: Keyframe, keyframes: KeyframeMap) -> list[Neighb
     if anchor.sensors.camera_pose is None or not route.stops:
         return []
     for side in (-1, 1):
-        stops = dict.fromkeys(route.nearest(anchor.travel + side * steps) for steps in _STEPS)
-        best = None
-        for stop in (stop for stop in stops if side * (stop.info.stamp_ns - anchor.info.stamp_ns) > 0):
+        nearby = dict.fromkeys(route.nearest(anchor.travel + side * steps) for steps in _STEPS)
+        best, enough = None, 0.0
+        stops = [s for s in nearby if side * (s.info.stamp_ns - anchor.info.stamp_ns) > 0]
+        for stop in stops:
+            steps = abs(stop.travel - anchor.travel)
+            if steps < enough and stop is not stops[-1]:
+                continue
             if neighbour := _placed(anchor, keyframes[stop.info.id]):
-                best = neighbour
-                if _parallax(anchor, neighbour) >= _PARALLAX:
+                best, parallax = neighbour, _parallax(anchor, neighbour)
+                if parallax >= _PARALLAX:
                     break
+                enough = steps * _PARALLAX / max(parallax, 1e-9)  # if it grows with the travel
         found += [best] if best else []
     return found
 
