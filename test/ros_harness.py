@@ -14,6 +14,7 @@ from std_srvs.srv import Trigger
 
 from benchmarks.node_probe import FATES, LATCHED, NODE, PATIENCE, NodeProbe, rows, start_ros
 from benchmarks.rendered_rig import RenderedRig
+from dbow_loop.database.store import Store
 from dbow_loop.replay.rendered import pose_at, walk
 from dbow_loop.ros.health import COUNTS
 from dbow_loop.ros.messages import to_header, to_image
@@ -43,6 +44,13 @@ def _revisit(source):
 def revisit(source):
     """Return frames with that source of scale, and their true poses: a stretch of the walk, twice."""
     return tuple(map(list, _revisit(source)))
+
+
+def stored(path):
+    """Return the file's keyframes as (session, stamp), and its loops as pairs of ids."""
+    with Store.inspect(path) as store:
+        keyframes = {(keyframe.session, keyframe.stamp_ns) for keyframe in store.keyframes()}
+        return keyframes, {(loop.query.id, loop.match.id) for loop in store.loops()}
 
 
 def write_bag(path, frames):

@@ -1,8 +1,6 @@
-"""The node's map: services, sessions, a failing disk, and kill -9."""
+"""The node's map: services, sessions and a failing disk."""
 
-import random
 import resource
-import time
 from contextlib import closing
 
 import pytest
@@ -11,12 +9,9 @@ pytest.importorskip("rclpy")
 
 import ros_harness
 from diagnostic_msgs.msg import DiagnosticStatus
-from ros_harness import LATCHED, NODE, PATIENCE, Probe, image, lap, rows
+from ros_harness import LATCHED, NODE, PATIENCE, Probe, image, lap, rows, stored
 from std_msgs.msg import Header, UInt32
 from std_srvs.srv import SetBool, Trigger
-
-from dbow_loop.database.store import Store
-from dbow_loop.messages import stamp_of
 
 probe = ros_harness.probe
 running, node = ros_harness.shared_node("-p", "all_frames:=true")
@@ -27,17 +22,6 @@ def send_lap(node, publisher, start):
     for second, view in enumerate(lap(), start):
         node.send(publisher, image(view, second))
     node.wait_for_counts(done + len(lap()))
-
-
-def stored(path):
-    """Return the file's keyframes as (session, stamp), and its loops as pairs of ids."""
-    with Store.inspect(path) as store:
-        keyframes = {(keyframe.session, keyframe.stamp_ns) for keyframe in store.keyframes()}
-        return keyframes, {(loop.query.id, loop.match.id) for loop in store.loops()}
-
-
-def published_loops(node):
-    return set(rows(node.got["loop_details"])[["query_id", "match_id"]].tolist())
 
 
 def test_erased_keyframes_close_no_loop(node):
@@ -105,35 +89,3 @@ def test_a_map_file_outlives_a_reset_a_second_node_and_a_full_disk(probe, tmp_pa
     assert probe.value("mode") == "mapping"
     assert probe.interrupt() == 0
     assert len(stored(path)[0]) == len(probe.got["keyframes"]) == 3 * len(lap())
-
-
-def test_nothing_published_is_lost_to_30_kills(tmp_path):
-    path, chance = tmp_path / "my.map", random.Random(0)
-    arguments = ("-p", "all_frames:=true", "-p", f"map:={path}")
-    keyframes, loops, sessions = set(), set(), []
-    for number in range(30):
-        with closing(Probe(tmp_path)) as probe:
-            if number % 5 == 4:  # while it opens the map, which it does once it has a ROS name
-                probe.spawn_node(*arguments)
-                probe.wait(lambda: probe.node.count_publishers("dbow_loop/markers"))
-            else:
-                images = probe.start(*arguments).publisher()
-                probe.wait(lambda: probe.got["session"])
-                for second, view in enumerate(lap() * 2):
-                    images.publish(image(view, second))
-                done = chance.randrange(10)
-                probe.wait(lambda done=done: len(probe.got["processed"]) >= done)
-            time.sleep(chance.uniform(0, 0.05))  # the random moment, not a wait for anything
-            probe.process.kill()
-            probe.process.wait(PATIENCE)
-            probe.drain()
-            sessions += [message.data for message in probe.got["session"] if probe.got["keyframes"]]
-            keyframes |= {(sessions[-1], stamp_of(header)) for header in probe.got["keyframes"]}
-            loops |= published_loops(probe)
-        in_file = stored(path)
-        assert keyframes <= in_file[0]
-        assert loops <= in_file[1]
-
-    assert sessions == sorted(set(sessions))
-    assert len(keyframes) > 60
-    assert len(loops) > 20
