@@ -1,7 +1,7 @@
 """ROS messages as the detector's types. They are read by attribute, so rclpy's and rosbags' both serve."""
 
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from dbow_loop.images import decode_compressed, decode_compressed_depth, decode_
 
 _FIELD_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"), 1))  # as in PointField
 _FEATURE_FIELDS = ("u", "v", "angle", "octave", "descriptor")
+_Pair = tuple[int, int]
 
 
 def stamp_of(message: Any) -> int:
@@ -50,15 +51,22 @@ def raw_fields(m: Any) -> tuple[Any, int, int, int, str, bool]:
 
 def calibration_from(info: Any, rectified: bool = False) -> Calibration | None:
     """A CameraInfo; None if it is all zero. Raises InputError for one that is unusable."""
-    k, d, r, p = (getattr(info, name) for name in ("kdrp" if hasattr(info, "k") else "KDRP"))  # ROS 2, ROS 1
-    full = Calibration.from_ros((info.width, info.height), k, d, info.distortion_model, r, p, rectified)
-    roi, binning = info.roi, np.maximum([info.binning_x, info.binning_y], 1)
+    names = "kdrp" if hasattr(info, "k") else "KDRP"  # ROS 2, ROS 1
+    k, d, r, p = (tuple(np.asarray(getattr(info, name)).tolist()) for name in names)
+    roi, lens = info.roi, ((info.width, info.height), k, d, info.distortion_model, r, p, rectified)
+    binning = max(info.binning_x, 1), max(info.binning_y, 1)
+    return _calibration(lens, (roi.x_offset, roi.y_offset), (roi.width, roi.height), binning)
+
+
+@lru_cache(maxsize=64)  # a driver repeats it with every frame
+def _calibration(lens: tuple[Any, ...], corner: _Pair, region: _Pair, binning: _Pair) -> Calibration | None:
+    full = Calibration.from_ros(*lens)
     if full is None:
         return None
-    size = (roi.width, roi.height) if roi.width and roi.height else full.size
+    size = region if all(region) else full.size
     focal, centre = np.reshape(full.intrinsics, (2, 2))
-    intrinsics = (*focal / binning, *(centre - (roi.x_offset, roi.y_offset) + 0.5) / binning - 0.5)
-    return replace(full, size=size and tuple(size // binning), intrinsics=intrinsics)
+    intrinsics = (*focal / binning, *(centre - corner + 0.5) / binning - 0.5)
+    return replace(full, size=size and tuple(size // np.array(binning)), intrinsics=intrinsics)
 
 
 def pose_from(message: Any) -> np.ndarray | None:

@@ -50,8 +50,11 @@ class Input:
         self.is_published = False  # as of the last call of `follow_publishers`
         self._best_effort: Subscription | None = None
         self._lead: dict[tuple[str, int, int], int] = {}  # reliable minus best-effort copies, by header
-        # This also replaces rclpy's warning that no messages will be received.
-        events = SubscriptionEventCallbacks(incompatible_qos=lambda _: self._add_best_effort())
+        # This also replaces rclpy's warning that no messages will be received. The executor polls every
+        # handler for every message, so there are no others.
+        events = SubscriptionEventCallbacks(
+            incompatible_qos=lambda _: self._add_best_effort(), use_default_callbacks=False
+        )
         self._reliable = node.create_subscription(
             kind, topic, self._receiver(_RELIABLE), depth, event_callbacks=events
         )

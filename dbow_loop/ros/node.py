@@ -8,9 +8,10 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from rclpy.parameter import Parameter
+from rclpy.publisher import Publisher, PublisherEventCallbacks
 from std_msgs.msg import Header
 from std_srvs.srv import SetBool, Trigger
 
@@ -62,6 +63,11 @@ class LoopNode(ConfiguredNode):
         self._worker.stop()
         self._jobs.close()
         self.destroy_node()
+
+    def create_publisher(self, *arguments: Any, **options: Any) -> Publisher:
+        """Without rclpy's default event handlers, each of which the executor would poll for every message."""
+        events = PublisherEventCallbacks(use_default_callbacks=False)
+        return super().create_publisher(*arguments, **options, event_callbacks=events)
 
     def on_config(self) -> None:
         self._queue(self._jobs.configure, self.config)
