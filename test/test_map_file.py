@@ -168,8 +168,12 @@ def test_a_file_that_is_refused_is_untouched(path, spoil, message, localization)
 
 
 def test_a_wrong_path_or_parameter_creates_nothing(tmp_path):
-    for name, parameters in (("no/a.db", {}), (".", {}), ("a.db", {"localization": True})):
-        with pytest.raises(MapError, match=r"No such file|not a file"):
+    for name, parameters, message in (
+        ("no/a.db", {}, "there is no folder"),
+        (".", {}, "not a file"),
+        ("a.db", {"localization": True}, "No such file"),
+    ):
+        with pytest.raises(MapError, match=message):
             detector(tmp_path / name, **parameters)
     with pytest.raises(ConfigError):
         detector(tmp_path / "a.db", mask=str(tmp_path / "none.png"))

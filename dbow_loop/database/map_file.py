@@ -105,6 +105,8 @@ class MapFile:
     def _locked(self, path: Path, access: Access, held: ExitStack) -> FileLock:
         if path.exists() and not path.is_file():
             raise MapError(f"{self.name} is not a file")
+        if not path.parent.is_dir():
+            raise MapError(f"cannot open {self.name}: there is no folder {path.parent}")
         try:
             lock = FileLock(path, create=access is Access.WRITE)
         except OSError as error:
