@@ -16,6 +16,8 @@ from dbow_loop.verification.judge import Judge, Verdict
 from dbow_loop.verification.objects import Box, without
 from dbow_loop.verification.pose import with_poses
 
+_SETTLED = 2.5  # a score that a second search need not better
+
 
 def find_loops(
     query: Keyframe,
@@ -39,7 +41,7 @@ def find_loops(
             return judge.decide(words, places, tracks, sequence.moved), judge.repeated_object()
 
     verdict, poster = judged(query)
-    if poster is not None:  # it may have drawn the search to the wrong places
+    if poster is not None and verdict.best_score < _SETTLED:  # it may have drawn the search astray
         second, _ = judged(without(query, poster, sequence.vocabulary))
         verdict = max(verdict, second, key=lambda each: each.best_score)
     with timed("pose"):

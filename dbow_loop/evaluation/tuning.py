@@ -22,7 +22,7 @@ SPACE: dict[str, Sequence[Any]] = {
     "hamming_weighting": (False, True),
     "live_idf": (False, True),
 }
-MIN_WRONG = 100  # wrong candidates that must have been judged before anything may be loosened
+MIN_WRONG = 40  # wrong candidates that must have been judged before anything may be loosened
 _LOWEST_SCORE, _HIGHEST_SCORE = Config().min_score / 2, 100.0
 ROUND = 10  # trials between updates of the best; fixed, so that the result does not depend on the workers
 
