@@ -173,3 +173,14 @@ def test_bad_calls_are_refused_and_change_nothing():
         with pytest.raises(InputError):
             method(*arguments)
     assert (len(database), database.query(bow([1, 3]), 5)) == (1, before)
+
+
+def test_a_limit_on_postings_leaves_out_the_commonest_words():
+    vocabulary = Vocabulary.default()
+    database = KeyframeDatabase(vocabulary)
+    for key in range(10):
+        database.add(key, vocabulary.from_words(np.array([1, 2 + key // 2, 20 + key])))
+    query = vocabulary.from_words(np.array([1, 2, 20]))
+    assert database.query(query, 10, max_postings=13) == database.query(query, 10)
+    assert [key for key, _ in database.query(query, 10, max_postings=12)] == [0, 1]
+    assert [key for key, _ in database.query(query, 10, max_postings=1)] == [0]

@@ -109,8 +109,13 @@ class KeyframeDatabase:
         words = self._vocabulary.checked_words(words)
         return np.where(self._vocabulary.weights.take(words) > 0, self._weights.of(words), 0.0)
 
-    def query(self, bow: BowVector, count: int, exclude: Iterable[int] = ()) -> list[tuple[int, float]]:
-        """Up to `count` (key, score) of keyframes that share a word with `bow`: best first, ties by key."""
+    def query(
+        self, bow: BowVector, count: int, exclude: Iterable[int] = (), max_postings: int | None = None
+    ) -> list[tuple[int, float]]:
+        """Up to `count` (key, score) of keyframes that share a word with `bow`: best first, ties by key.
+
+        With `max_postings`, the commonest words are left out until the others' lists are that short.
+        """
         if not isinstance(count, Integral) or count < 0:
             raise InputError(f"count must be a whole number from 0, not {count!r}")
         words, counts = self._entries(bow)
@@ -118,6 +123,10 @@ class KeyframeDatabase:
         weights = self._weights.of(words)
         values = weights * counts
         values /= norm(values, self._vocabulary.weighting, scoring)
+        if max_postings is not None and (lengths := self._index.lengths(words)).sum() > max_postings:
+            rarest = np.argsort(lengths, kind="stable")
+            kept = np.sort(rarest[lengths[rarest].cumsum() <= max_postings])
+            words, values, weights = words[kept], values[kept], weights[kept]
         norms = self._weights.norms(len(self) + len(self._free_slots))
         overlaps = np.zeros(len(norms))
         _sum_overlaps(

@@ -51,12 +51,26 @@ class KeyframeMap:
         return len(self.stops)
 
     def __getitem__(self, key: int) -> Keyframe:
-        keyframe = self._trail.keyframes.get(key) or self._cache.get(key)
+        keyframe = self._in_memory(key)
         if keyframe is None:
             vocabulary, place_model = self._models
             keyframe = self._store.keyframe(self.stops[key], vocabulary, with_patches=place_model is not None)
             self._cache.add(keyframe)
         return keyframe
+
+    def described_words(self, key: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each feature's descriptor and word. Like `patches`, it spares loading the whole keyframe."""
+        if keyframe := self._in_memory(key):
+            return keyframe.features.descriptors, keyframe.bow.feature_words
+        return self._store.described_words(key, self._models.vocabulary)
+
+    def patches(self, key: int) -> np.ndarray | None:
+        if keyframe := self._in_memory(key):
+            return keyframe.patches
+        return self._store.patches(key) if self._models.place_model else None
+
+    def _in_memory(self, key: int) -> Keyframe | None:
+        return self._trail.keyframes.get(key) or self._cache.get(key)
 
     def camera_number(self, frame_id: str) -> int:
         return self._cameras.setdefault(frame_id, max(self._cameras.values(), default=-1) + 1)

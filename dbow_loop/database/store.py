@@ -140,11 +140,21 @@ class Store:
 
     def keyframe(self, stop: Stop, vocabulary: Vocabulary, with_patches: bool) -> Keyframe:
         key = stop.info.id
-        features, blob = self.features(key), self.blob("patches", key) if with_patches else None
+        features = self.features(key)
         with self.file.reading():
             bow = vocabulary.from_words(_array(self.blob("words", key), "<i4", len(features)))
-            patches = None if blob is None else _array(blob, "i1", COMPONENTS, GRID * GRID)
-        return Keyframe(*stop, features, bow, patches, self.sensors(key))
+        return Keyframe(*stop, features, bow, self.patches(key) if with_patches else None, self.sensors(key))
+
+    def described_words(self, key: int, vocabulary: Vocabulary) -> tuple[np.ndarray, np.ndarray]:
+        with self.file.reading():
+            words = vocabulary.checked_words(_array(self.blob("words", key), "<i4", -1))
+            (descriptors,) = self.file.row("SELECT descriptors FROM features WHERE id = ?", key)
+            return _array(descriptors, "u1", len(words), 32), words
+
+    def patches(self, key: int) -> np.ndarray | None:
+        blob = self.blob("patches", key)
+        with self.file.reading():
+            return None if blob is None else _array(blob, "i1", COMPONENTS, GRID * GRID)
 
     def thumbnail(self, key: int) -> np.ndarray | None:
         jpeg = self.blob("thumbnails", key)

@@ -14,6 +14,7 @@ from dbow_loop.verification.matching import lanes
 
 ISLAND = 3.0  # steps along a route that count as one place
 _SHORTLIST = 12
+_MAX_POSTINGS = 1_000_000  # reached from about 20,000 keyframes; common words cost most and say least
 _HAMMING_WEIGHTS = np.exp(-((np.arange(257) / 32) ** 2))
 _BUCKETS = 4096
 _FLOOR_SETTERS = 3  # covisible keyframes; the oldest, which share the least
@@ -24,7 +25,9 @@ Ranking = list[tuple[int, float]]  # (keyframe id, score), best first
 
 def by_words(query: Keyframe, keyframes: KeyframeMap, recent: set[int], config: Config) -> Ranking:
     """The inverted index's shortlist, scored as a share of what a view of the same place scores."""
-    shortlist = keyframes.words.query(query.bow, max(_SHORTLIST, 3 * config.candidates), recent)
+    shortlist = keyframes.words.query(
+        query.bow, max(_SHORTLIST, 3 * config.candidates), recent, _MAX_POSTINGS
+    )
     if not shortlist:
         return []
     weights = _HAMMING_WEIGHTS if config.hamming_weighting else np.ones_like(_HAMMING_WEIGHTS)
@@ -32,8 +35,8 @@ def by_words(query: Keyframe, keyframes: KeyframeMap, recent: set[int], config: 
     own = (lanes(query.features), words, keyframes.words.idf(words), *_chains(words), weights)
 
     def score(key: int) -> float:
-        other = keyframes[key]
-        return _shared_words(*own, lanes(other.features), other.bow.feature_words)
+        descriptors, other_words = keyframes.described_words(key)
+        return _shared_words(*own, descriptors.view(np.uint64), other_words)
 
     ranking = sorted(((key, score(key)) for key, _ in shortlist), key=lambda row: -row[1])
     yardstick = ranking[0][1]  # at the start of a route, or after a cut, there is no better one

@@ -1,7 +1,7 @@
 """What one pair of keyframes says, in both channels."""
 
 import math
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +40,7 @@ class Comparer:
         self._query, self._keyframes, self._config, self._censored = query, keyframes, config, censored
         self._agreements: dict[int, Agreement] = {}
         self._features: dict[int, FeatureEvidence] = {}
+        self._patches = cache(keyframes.patches)
 
     def flat_objects(self) -> list[tuple[Stop, Box]]:
         """Those that the query was found to share with other keyframes."""
@@ -70,12 +71,12 @@ class Comparer:
         compare = (
             self.agreement
             if hidden is None
-            else partial(self._agreement, self._probes_of(self._query, hidden))
+            else partial(self._agreement, _probes_of(self._query.patches, hidden))
         )
         decoys = self._decoys(stop, self._query.stop)
         chances = [_mean([compare(decoy) for decoy in decoys]) if decoys else _CHANCE_WITHOUT_DECOYS]
         for decoy in [] if self._censored else self._decoys(self._query.stop, stop):
-            chances.append(self._agreement(self._probes_of(self._keyframes[decoy.info.id], hidden), stop))
+            chances.append(self._agreement(_probes_of(self._patches(decoy.info.id), hidden), stop))
         own, chance = compare(stop), Agreement(*map(max, zip(*chances, strict=True)))
         return Contrast(
             _log_ratio(own.spread, chance.spread),
@@ -91,20 +92,20 @@ class Comparer:
             decoy
             for decoy in (route.nearest(around.travel + steps) for steps in (-_DECOY_STEPS, _DECOY_STEPS))
             if min(abs(decoy.steps_from(around)), abs(decoy.steps_from(avoid))) >= _MIN_DECOY_STEPS
-            and self._keyframes[decoy.info.id].patches is not None
+            and self._patches(decoy.info.id) is not None
         ]
 
     def _agreement(self, query_probes: np.ndarray | None, stop: Stop) -> Agreement:
-        patches = self._keyframes[stop.info.id].patches
+        patches = self._patches(stop.info.id)
         return Agreement() if patches is None or query_probes is None else agreement(query_probes, patches)
 
     @cached_property
     def _probes(self) -> np.ndarray | None:
-        return self._probes_of(self._query)
+        return _probes_of(self._query.patches)
 
-    @staticmethod
-    def _probes_of(keyframe: Keyframe, hidden: np.ndarray | None = None) -> np.ndarray | None:
-        return None if keyframe.patches is None else probes(keyframe.patches, hidden)
+
+def _probes_of(patches: np.ndarray | None, hidden: Box | None = None) -> np.ndarray | None:
+    return None if patches is None else probes(patches, hidden)
 
 
 def _mean(agreements: list[Agreement]) -> Agreement:
