@@ -82,6 +82,7 @@ def _fork(arguments, log):
 if __name__ == "__main__":
     import dbow_loop.ros.node
 
+    dbow_loop.ros.node.TICK_SECONDS = 0.25  # most of a test's time is spent waiting for diagnostics
     with dbow_loop.LoopDetector() as detector:
         detector.warm_up()
     for request in map(json.loads, sys.stdin):

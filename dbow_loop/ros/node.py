@@ -29,6 +29,8 @@ from dbow_loop.ros.topics import IMAGE, camera_topics
 from dbow_loop.ros.transforms import Transforms
 from dbow_loop.ros.worker import Worker
 
+TICK_SECONDS = 1.0  # between looks at the publishers, diagnostics and markers
+
 
 class LoopNode(ConfiguredNode):
     """Runs a `LoopDetector` on the cameras' topics."""
@@ -56,7 +58,7 @@ class LoopNode(ConfiguredNode):
         self._serve("resume", partial(self._set_paused, False))
         self._serve("topics", self._list_topics)
         self.create_service(SetBool, "~/localization", self._on_localization)
-        self.create_timer(1.0, self._health.guarded(self._on_timer))
+        self.create_timer(TICK_SECONDS, self._health.guarded(self._on_timer))
         self.get_logger().info(f"listening on {', '.join(topics.names[IMAGE] for topics in all_topics)}")
 
     def close(self) -> None:
