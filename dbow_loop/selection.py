@@ -62,7 +62,7 @@ def outline(thumbnail: np.ndarray) -> np.ndarray:
     return small - cv2.blur(small, (5, 5))
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def view_change(before: np.ndarray, after: np.ndarray) -> float:
     """0 for the same view at any exposure, about 1 for another: one minus the correlation of most blocks."""
     changes = np.empty((_SIDE // _BLOCK * 2 - 1) ** 2)

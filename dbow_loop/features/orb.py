@@ -18,6 +18,7 @@ LEVELS = 8
 SCALE = 1.2
 _RADIUS = 15  # of ORB's patch
 _BORDER = _RADIUS + 1
+_MARGIN = _BORDER - 3  # FAST leaves three pixels itself
 _CLEARANCE = np.ones((13, 13), np.uint8)
 _FEATURES_PER_CELL = 4
 _NO_FEATURES = (
@@ -38,60 +39,81 @@ def extract_orb(grey: np.ndarray, count: int, mask: np.ndarray | None, size: tup
     while len(pyramid) < LEVELS and min(pyramid[-1].shape) > 3 * _BORDER:
         pyramid.append(cv2.resize(pyramid[-1], None, fx=1 / SCALE, fy=1 / SCALE))
     orb = cv2.ORB.create(nlevels=1, edgeThreshold=0)
-    shares = SCALE ** -np.arange(len(pyramid))
+    shares = [SCALE**-octave for octave in range(len(pyramid))]
     parts: list[tuple[np.ndarray, ...]] = [_NO_FEATURES]
     # Coarse levels first: what they cannot use goes to the finer ones, which have corners to spare.
     for octave, level in reversed(list(enumerate(pyramid))):
-        wanted = round(count * shares[octave] / shares[: octave + 1].sum())
-        corners = _spread_corners(level, wanted, mask)
-        if not len(corners):
+        wanted = round(count * shares[octave] / sum(shares[: octave + 1]))
+        if not (wanted and (found := _corners(level, mask))):
             continue
+        strengths = np.fromiter(map(attrgetter("response"), found), np.float32, len(found))
+        corners, angles = _chosen(level, cv2.KeyPoint.convert(found), strengths, wanted)
         count -= len(corners)
-        angles = _orientations(level, corners)
-        positions: Any = corners.astype(np.float32)
-        keypoints: Any = cv2.KeyPoint.convert(positions)  # far quicker than one by one
-        for keypoint, angle in zip(keypoints, angles.tolist(), strict=True):
-            keypoint.angle = angle
+        keypoints = found[: len(corners)]  # far quicker to change than to make
+        for keypoint, corner, angle in zip(keypoints, corners.tolist(), angles.tolist(), strict=True):
+            keypoint.pt, keypoint.angle = corner, angle
         pixels = (corners + 0.5) * (SCALE**octave * np.divide(size, grey.shape[::-1])) - 0.5
         octaves = np.full(len(corners), octave, np.uint8)
         parts.append((pixels.astype(np.float32), angles, octaves, orb.compute(level, keypoints)[1]))
     return Features(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
-def _spread_corners(level: np.ndarray, wanted: int, mask: np.ndarray | None) -> np.ndarray:
-    margin = _BORDER - 3  # FAST leaves three pixels itself
-    inner = level[margin:-margin, margin:-margin]
+def _corners(level: np.ndarray, mask: np.ndarray | None) -> Any:
+    """FAST's keypoints, counted from the margin."""
+    inner = level[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
     if mask is not None:
         # Beside a masked thing, most of a descriptor would still describe it.
         mask = cv2.erode(cv2.resize(mask, level.shape[::-1], interpolation=cv2.INTER_NEAREST), _CLEARANCE)
-        mask = mask[margin:-margin, margin:-margin]
-    found = cv2.FastFeatureDetector.create(_fast_threshold(inner, mask)).detect(inner, mask)
-    if not found or not wanted:
-        return np.empty((0, 2), np.int32)
-    corners = np.asarray(cv2.KeyPoint.convert(found), np.int32)
-    strengths = np.fromiter(map(attrgetter("response"), found), np.float32, len(found))
-    strongest_first = np.argsort(~strengths.astype(np.uint8), kind="stable")
-    cell = int(np.sqrt(inner.size * _FEATURES_PER_CELL / wanted)) + 1
-    chosen = np.argsort(_turns(corners, strongest_first, cell, inner.shape), kind="stable")[:wanted]
-    return corners[strongest_first[chosen]] + margin
+        mask = mask[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
+    threshold = _fast_threshold(inner, inner if mask is None else mask, mask is not None)
+    return cv2.FastFeatureDetector.create(threshold).detect(inner, mask)
 
 
-def _fast_threshold(level: np.ndarray, mask: np.ndarray | None) -> int:
+@njit(cache=True)
+def _fast_threshold(level: np.ndarray, mask: np.ndarray, masked: bool) -> int:
     """Follow the typical contrast: dim or blurred images keep their corners, and busy ones stay quick."""
-    contrasts = np.minimum(cv2.absdiff(level[:-3:7, :-3], level[3::7, 3:]), 40)
-    return max(3, round(1.6 * cv2.mean(contrasts, None if mask is None else mask[:-3:7, :-3])[0]))
+    total = count = 0
+    for y in range(0, len(level) - 3, 7):
+        for x in range(level.shape[1] - 3):
+            if not masked or mask[y, x]:
+                total += min(abs(np.int64(level[y, x]) - np.int64(level[y + 3, x + 3])), 40)
+                count += 1
+    return max(3, round(1.6 * total / max(count, 1)))
 
 
 @njit(cache=True, nogil=True)
-def _turns(corners: np.ndarray, order: np.ndarray, cell: int, shape: tuple[int, int]) -> np.ndarray:
-    """For the corners in that order, how many earlier ones lie in the same cell."""
-    taken = np.zeros((shape[0] // cell + 1, shape[1] // cell + 1), np.uint8)
-    turns = np.empty(len(order), np.uint8)
-    for i, corner in enumerate(order):
-        row, column = corners[corner, 1] // cell, corners[corner, 0] // cell
-        turns[i] = taken[row, column]
-        taken[row, column] = min(turns[i] + 1, 255)
-    return turns
+def _chosen(
+    level: np.ndarray, found: np.ndarray, strengths: np.ndarray, wanted: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Every cell's strongest corner, then every cell's second, and so on; and their angles."""
+    rows, columns = level.shape[0] - 2 * _MARGIN, level.shape[1] - 2 * _MARGIN
+    cell = int(np.sqrt(rows * columns * _FEATURES_PER_CELL / wanted)) + 1
+    taken = np.zeros((rows // cell + 1, columns // cell + 1), np.int32)
+    strongest_first = _order((255 - strengths).astype(np.uint8))
+    turns = np.empty(len(found), np.uint8)
+    for i, corner in enumerate(strongest_first):
+        row, column = int(found[corner, 1]) // cell, int(found[corner, 0]) // cell
+        turns[i] = min(taken[row, column], 255)
+        taken[row, column] += 1
+    corners = np.empty((min(wanted, len(found)), 2), np.int32)
+    for i, turn in enumerate(_order(turns)[:wanted]):
+        for axis in range(2):
+            corners[i, axis] = int(found[strongest_first[turn], axis]) + _MARGIN
+    return corners, _orientations(level, corners)
+
+
+@njit(cache=True, nogil=True)
+def _order(keys: np.ndarray) -> np.ndarray:
+    """A stable argsort of bytes."""
+    places, order = np.zeros(257, np.int32), np.empty(len(keys), np.int32)
+    for key in keys:
+        places[key + 1] += 1
+    for key in range(256):
+        places[key + 1] += places[key]
+    for i, key in enumerate(keys):
+        order[places[key]] = i
+        places[key] += 1
+    return order
 
 
 @njit(cache=True, nogil=True)

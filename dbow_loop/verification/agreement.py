@@ -44,7 +44,7 @@ def agreement(query_probes: np.ndarray, patches: np.ndarray) -> Agreement:
     return Agreement(beyond_one_object(support, _OVERHANG), float(support.sum()))
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def _padded(patches: np.ndarray) -> np.ndarray:
     padded = np.zeros((len(patches), GRID * GRID + 2 * _PADDING), np.float32)
     for component in range(len(patches)):
@@ -54,7 +54,7 @@ def _padded(patches: np.ndarray) -> np.ndarray:
     return padded
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def _support(similarities: np.ndarray) -> np.ndarray:
     """For each probe with a mutual match: its cosine, times the cosines of the matches that confirm it."""
     # Positive floats order like their bits. With an index in the low bits, a maximum finds its place too.

@@ -72,7 +72,7 @@ def island_leaders(ranking: Ranking, keyframes: KeyframeMap) -> list[Stop]:
     return [island.leader for island in sorted(islands, key=lambda island: -island.score)]
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def _chains(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A hash table from words to features: each bucket's first feature, and each feature's next."""
     first, following = np.full(_BUCKETS, -1, np.int32), np.empty(len(words), np.int32)
@@ -82,7 +82,7 @@ def _chains(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return first, following
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def _shared_words(
     descriptors: np.ndarray,
     words: np.ndarray,

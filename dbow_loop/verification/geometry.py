@@ -78,7 +78,7 @@ def grid_cells(pixels: np.ndarray, size: tuple[int, int], side: int) -> np.ndarr
     return np.clip((pixels * (side / np.array(size, np.float32))).astype(np.intp), 0, side - 1).T
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def _supported(
     points: np.ndarray,
     angles: np.ndarray,

@@ -99,7 +99,7 @@ def _nearest(
     return pairs[:count]
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def _near_commonest_turn(turns: np.ndarray) -> np.ndarray:
     width = 360 / _ANGLE_BINS
     votes = np.zeros(_ANGLE_BINS, np.int64)

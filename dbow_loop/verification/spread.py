@@ -11,7 +11,7 @@ OBJECT_SHARE = 0.25
 _HEIGHTS = np.array([0.25, 0.33, 0.41, 0.5, 0.61, 0.76, 1.0])  # of the view: from a band to a column
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def beyond_one_object(evidence: np.ndarray, margin: int) -> float:
     """The sum of a square grid over the view, less its richest window, which is `margin` cells oversize."""
     side = len(evidence)

@@ -26,7 +26,7 @@ class BowVector(NamedTuple):
     direct_index: DirectIndex
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def group(keys: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Group the positions where `kept` is true by their non-negative int32 key, laid out as a DirectIndex."""
     order = np.empty(len(keys), np.int32)
