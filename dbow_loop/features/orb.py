@@ -47,7 +47,7 @@ def extract_orb(grey: np.ndarray, count: int, mask: np.ndarray | None, size: tup
         if not (wanted and (found := _corners(level, mask))):
             continue
         strengths = np.fromiter(map(attrgetter("response"), found), np.float32, len(found))
-        corners, angles = _chosen(level, cv2.KeyPoint.convert(found), strengths, wanted)
+        corners, angles = _chosen(level, np.asarray(cv2.KeyPoint.convert(found)), strengths, wanted)
         count -= len(corners)
         keypoints = found[: len(corners)]  # far quicker to change than to make
         for keypoint, corner, angle in zip(keypoints, corners.tolist(), angles.tolist(), strict=True):
@@ -76,7 +76,8 @@ def _fast_threshold(level: np.ndarray, mask: np.ndarray, masked: bool) -> int:
     for y in range(0, len(level) - 3, 7):
         for x in range(level.shape[1] - 3):
             if not masked or mask[y, x]:
-                total += min(abs(np.int64(level[y, x]) - np.int64(level[y + 3, x + 3])), 40)
+                contrast: Any = np.int64(level[y, x]) - np.int64(level[y + 3, x + 3])
+                total += min(abs(contrast), 40)
                 count += 1
     return max(3, round(1.6 * total / max(count, 1)))
 
