@@ -23,8 +23,8 @@ _FIRST_SEED = 100
 _COMMANDS = (
     "run {images} --all-frames --out {out}/run --map {out}/first.db",
     "run {images} --all-frames --out {out}/run --map {out}/second.db -p appearance:=false",
-    "eval {images} --run {out}/run",
-    "tune {images} --all-frames --trials 4 --out {out}/tuned.yaml",
+    "eval {images} --rate 1 --run {out}/run",
+    "tune {images} --rate 1 --all-frames --trials 4 --out {out}/tuned.yaml",
     "vocab train {images} --out {out}/words.npz",
     "vocab convert {out}/words.npz {out}/words.txt",
     "vocab info {out}/words.txt",

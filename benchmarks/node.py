@@ -170,10 +170,10 @@ def _label_model(frames: list[Frame], folder: Path) -> Path:
         "train",
         folder / "labels",
         "--out",
-        folder / "model",
+        folder / "model.npz",
     ]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return folder / "model"
+    return folder / "model.npz"
 
 
 def _drawing_time(probe: NodeProbe, keyframes: int) -> float:
