@@ -7,6 +7,8 @@ from numba import extending, types
 from numba.core import cgutils
 
 intrinsic: Any = extending.intrinsic  # its type hints overlook that callers pass no typing context
+_FUSE = ("contract",)
+TILE_ROWS, TILE_COLUMNS = 7, 16  # of `multiply_tile`: its sums stay in AVX2's registers
 
 
 @intrinsic
@@ -55,6 +57,40 @@ def two_distances(typing_context: Any, a: Any, i: Any, b: Any, j: Any) -> Any:
     if not all(array.layout == "C" and array.dtype == types.uint64 for array in (a, b)):
         return None
     return types.UniTuple(types.int64, 2)(a, types.intp, b, types.intp), generate
+
+
+@intrinsic
+def multiply_tile(typing_context: Any, a: Any, b: Any, out: Any, column: Any) -> Any:
+    """`multiply_tile(a, b, out, column)`: the first TILE_ROWS of `out = a @ b`, in TILE_COLUMNS from there.
+
+    All are contiguous float32 matrices. LLVM does not keep a tile in registers by itself.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, left = ir.VectorType(ir.FloatType(), TILE_COLUMNS), arguments[3]
+        arrays = [context.make_array(signature.args[i])(context, builder, arguments[i]) for i in range(3)]
+        rows = [left.type(i) for i in range(TILE_ROWS)]
+
+        def address(which: int, i: Any, j: Any, kind: Any) -> Any:
+            found = cgutils.get_item_pointer(context, builder, signature.args[which], arrays[which], [i, j])
+            return builder.bitcast(found, kind.as_pointer())
+
+        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in rows]
+        first_lane = ir.VectorType(ir.IntType(32), TILE_COLUMNS)(None)
+        with cgutils.for_range(builder, builder.extract_value(arrays[1].shape, 0)) as loop:
+            factors = builder.load(address(1, loop.index, left, vector), align=4)
+            for i, total in zip(rows, sums, strict=True):
+                one = builder.load(address(0, i, loop.index, vector.element))
+                lanes = builder.insert_element(vector(None), one, rows[0])
+                product = builder.fmul(builder.shuffle_vector(lanes, lanes, first_lane), factors, flags=_FUSE)
+                builder.store(builder.fadd(builder.load(total), product, flags=_FUSE), total)
+        for i, total in zip(rows, sums, strict=True):
+            builder.store(builder.load(total), address(2, i, left, vector), align=4)
+        return context.get_dummy_value()
+
+    if not all(array == types.float32[:, ::1] for array in (a, b, out)):
+        return None
+    return types.void(a, b, out, types.intp), generate
 
 
 @intrinsic

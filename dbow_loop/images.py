@@ -61,6 +61,7 @@ _DEPTH_TYPES = {"16uc1": "u2", "mono16": "u2", "32fc1": "f4"}
 _ROW_ALIGNMENTS = (4, 8, 16, 32, 64, 128, 256, 512)
 _BUFFER_SLACK = 1.25  # drivers round a buffer up to whole pages or blocks; more means another encoding
 _CLIPPED_PERCENT = 0.5
+_JPEG_END = b"\xff\xd9"
 _JPEG_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
@@ -220,26 +221,27 @@ def _decode_array(content: bytes) -> np.ndarray:
 
 def _decode_jpeg(content: bytes) -> np.ndarray:
     """Refuse a cut JPEG, whose missing part OpenCV would paint grey."""
-    end = _jpeg_end(content)
-    if end >= 0:
+    scan = _jpeg_scan(content)
+    if scan >= 0 and content.rfind(_JPEG_END, scan) >= 0:
         grey = _decode(content)
         # A USB camera that lost packets still writes the end marker. Such a picture ends in mid-grey and,
         # unlike one of a grey floor, changes when the decoder is given more data.
         if (grey[-4:, -4:] != 128).any():
             return grey
+        end = content.find(_JPEG_END, scan)
         if np.array_equal(grey, _decode(content[:end] + bytes(1024) + content[end:])):
             return grey
     raise FrameError("the JPEG is cut short")
 
 
-def _jpeg_end(content: bytes) -> int:
-    """Check the declared size, and return the position of the end marker or -1."""
+def _jpeg_scan(content: bytes) -> int:
+    """Check the declared size, and return the position of the first scan or -1."""
     position = 2
     # Walk the segments, because an embedded thumbnail has a size and an end marker of its own.
     while 0 <= (position := content.find(b"\xff", position)) <= len(content) - 9:
         marker, length, height, width = struct.unpack_from(">xBHxHH", content, position)
         if marker == 0xDA:  # start of scan
-            return content.find(b"\xff\xd9", position)
+            return position
         if marker in _JPEG_FRAME_MARKERS:
             _check_size(width, height)
         position += 1 if marker in (0x00, 0xFF) else 2 + length

@@ -1,14 +1,14 @@
 """From frames to the descriptions of keyframes: all that needs no map, so it can run ahead on threads."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
+from dbow_loop.ahead import map_ahead
 from dbow_loop.config import Config
 from dbow_loop.database.store import encode_thumbnail
 from dbow_loop.errors import FrameError, InputError
@@ -25,10 +25,7 @@ from dbow_loop.sensors import Sensors
 from dbow_loop.stopwatch import Stopwatch
 from dbow_loop.timeline import Timeline
 
-_WORKERS = 2
-_AHEAD = 6  # frames in flight in each of the two threaded steps
-In = TypeVar("In")
-Out = TypeVar("Out")
+_MAX_WORKERS = 2  # more would only wait for the judge
 
 
 @dataclass(eq=False)
@@ -75,9 +72,9 @@ class Intake:
         return self._describe(self._select(self._decode(frame)))
 
     def take_all(self, frames: Iterable[Frame]) -> Iterator[Arrival]:
-        with ThreadPoolExecutor(_WORKERS) as pool:
-            selected = map(self._select, _map_ahead(pool, self._decode, map(_detached, frames)))
-            yield from _map_ahead(pool, self._describe, selected)
+        with ThreadPoolExecutor(_workers()) as pool:
+            selected = map(self._select, map_ahead(pool, self._decode, map(_detached, frames)))
+            yield from map_ahead(pool, self._describe, selected)
 
     def _decode(self, frame: Frame) -> Arrival:
         arrival = Arrival(frame)
@@ -163,22 +160,12 @@ class Intake:
                 arrival.place = self._place_model.vector(arrival.patches)
 
 
+def _workers() -> int:
+    """One core is the caller's."""
+    return max(1, min((os.cpu_count() or 1) - 1, _MAX_WORKERS))
+
+
 def _detached(frame: Frame) -> Frame:
     if not isinstance(frame, Frame):
         raise InputError(f"each of the frames must be a Frame, not {type(frame).__name__}")
     return frame.detached()
-
-
-def _map_ahead(pool: Executor, function: Callable[[In], Out], items: Iterable[In]) -> Iterator[Out]:
-    """`pool.map`, but reading only a few items ahead."""
-    pending: deque[Future[Out]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) >= _AHEAD:
-                yield pending.popleft().result()
-    except Exception:
-        # An input that breaks off loses none of the frames that it gave before.
-        yield from (future.result() for future in pending)
-        raise
-    yield from (future.result() for future in pending)

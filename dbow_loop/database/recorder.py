@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -20,12 +21,13 @@ class Recorder:
     """Opens the map that `config` names, fit for `models`."""
 
     def __init__(self, config: Config, models: Models) -> None:
-        self.config, self._models, self._extractor = config, models, extractor_of(config)
+        self.config, self._models, extractor = config, models, extractor_of(config)
+        self._session_row = lru_cache(1)(partial(session_row, extractor=extractor))
         self.fault: str | None = None
         self.store = Store(config.map, Access.READ if config.localization else Access.WRITE)
         with ExitStack() as on_failure:
             on_failure.callback(self.store.close)
-            self.notes = other_extractors(self.store, self._extractor)
+            self.notes = other_extractors(self.store, extractor)
             if config.localization:
                 self.notes += reindex(self.store, models)
             else:
@@ -45,7 +47,7 @@ class Recorder:
             self.begin_session(session)
 
     def begin_session(self, session: int) -> None:
-        self.commit([session_row(session, self._extractor)])
+        self.commit([self._session_row(session)])
 
     def add(
         self,
@@ -58,7 +60,7 @@ class Recorder:
         """Return whether the keyframe and its loops are now in the map for good."""
         return self.adding and self.commit(
             [
-                session_row(keyframe.info.session, self._extractor),
+                self._session_row(keyframe.info.session),
                 *keyframe_rows(keyframe, place, pictures, standing),
                 *(loop_row(loop, self.config.pose_frame) for loop in loops),
             ]

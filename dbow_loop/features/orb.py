@@ -1,32 +1,28 @@
 """OpenCV's ORB, spread over the image.
 
 `ORB.detect` keeps the strongest corners wherever they are, so one bush or poster can take them all.
-Here OpenCV's FAST proposes corners on each level, the cells of a grid take turns to choose, and
+Here FAST proposes corners on each level, the cells of a grid take turns to choose, and
 OpenCV's ORB describes the chosen ones.
 """
 
-from operator import attrgetter
+from itertools import repeat
 from typing import Any
 
 import cv2
 import numpy as np
 from numba import njit
 
+from dbow_loop.features.corners import RING, fast_corners
 from dbow_loop.features.keypoints import Features
 
 LEVELS = 8
 SCALE = 1.2
 _RADIUS = 15  # of ORB's patch
 _BORDER = _RADIUS + 1
-_MARGIN = _BORDER - 3  # FAST leaves three pixels itself
+_MARGIN = _BORDER - RING  # no corner's ring reaches into it
 _CLEARANCE = np.ones((13, 13), np.uint8)
 _FEATURES_PER_CELL = 4
-_NO_FEATURES = (
-    np.empty((0, 2), np.float32),
-    np.empty(0, np.float32),
-    np.empty(0, np.uint8),
-    np.empty((0, 32), np.uint8),
-)
+_NO_MASK = np.empty((0, 0), np.uint8)
 # The weights of the intensity centroid, over a disc. A spare column makes a row whole vectors.
 _DOWN, _ACROSS = np.mgrid[-_RADIUS : _RADIUS + 1, -_RADIUS : _RADIUS + 2]
 _DISC = _ACROSS**2 + _DOWN**2 <= _RADIUS * (_RADIUS + 1)
@@ -40,67 +36,73 @@ def extract_orb(grey: np.ndarray, count: int, mask: np.ndarray | None, size: tup
         pyramid.append(cv2.resize(pyramid[-1], None, fx=1 / SCALE, fy=1 / SCALE))
     orb = cv2.ORB.create(nlevels=1, edgeThreshold=0)
     shares = [SCALE**-octave for octave in range(len(pyramid))]
-    parts: list[tuple[np.ndarray, ...]] = [_NO_FEATURES]
+    parts, descriptors = [], [np.empty((0, 32), np.uint8)]
     # Coarse levels first: what they cannot use goes to the finer ones, which have corners to spare.
     for octave, level in reversed(list(enumerate(pyramid))):
         wanted = round(count * shares[octave] / sum(shares[: octave + 1]))
-        if not (wanted and (found := _corners(level, mask))):
-            continue
-        strengths = np.fromiter(map(attrgetter("response"), found), np.float32, len(found))
-        corners, angles = _chosen(level, np.asarray(cv2.KeyPoint.convert(found)), strengths, wanted)
-        count -= len(corners)
-        keypoints = found[: len(corners)]  # far quicker to change than to make
-        for keypoint, corner, angle in zip(keypoints, corners.tolist(), angles.tolist(), strict=True):
-            keypoint.pt, keypoint.angle = corner, angle
-        pixels = (corners + 0.5) * (SCALE**octave * np.divide(size, grey.shape[::-1])) - 0.5
-        octaves = np.full(len(corners), octave, np.uint8)
-        parts.append((pixels.astype(np.float32), angles, octaves, orb.compute(level, keypoints)[1]))
-    return Features(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+        parts.append(found := _oriented_corners(level, _mask_for(level, mask), wanted))
+        x, y, angles = found.tolist()
+        if x:
+            keypoints = list(map(cv2.KeyPoint, x, y, repeat(2.0 * _RADIUS + 1), angles))
+            descriptors.append(orb.compute(level, keypoints)[1])
+            count -= len(x)
+    octaves = np.arange(len(parts), dtype=np.uint8)[::-1].repeat([part.shape[1] for part in parts])
+    zooms = np.outer([SCALE**octave for octave in range(len(parts))], np.divide(size, grey.shape[::-1]))
+    found = np.hstack(parts)
+    pixels = (found[:2].T.astype(float) + 0.5) * zooms.take(octaves, axis=0) - 0.5
+    return Features(pixels.astype(np.float32, "C"), found[2].copy(), octaves, np.concatenate(descriptors))
 
 
-def _corners(level: np.ndarray, mask: np.ndarray | None) -> Any:
-    """FAST's keypoints, counted from the margin."""
-    inner = level[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
-    if mask is not None:
-        # Beside a masked thing, most of a descriptor would still describe it.
-        mask = cv2.erode(cv2.resize(mask, level.shape[::-1], interpolation=cv2.INTER_NEAREST), _CLEARANCE)
-        mask = mask[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
-    threshold = _fast_threshold(inner, inner if mask is None else mask, mask is not None)
-    return cv2.FastFeatureDetector.create(threshold).detect(inner, mask)
+def _mask_for(level: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+    if mask is None:
+        return _NO_MASK
+    # Beside a masked thing, most of a descriptor would still describe it.
+    return cv2.erode(cv2.resize(mask, level.shape[::-1], interpolation=cv2.INTER_NEAREST), _CLEARANCE)
 
 
-@njit(cache=True)
-def _fast_threshold(level: np.ndarray, mask: np.ndarray, masked: bool) -> int:
+@njit(cache=True, nogil=True)
+def _oriented_corners(level: np.ndarray, mask: np.ndarray, wanted: int) -> np.ndarray:
+    """The x, y and angle of up to `wanted` corners: 3 × N."""
+    found, contrasts = fast_corners(level, _fast_threshold(level, mask), _BORDER)
+    corners, strengths, count = np.empty((len(found), 2), np.int32), np.empty_like(contrasts), 0
+    for i, index in enumerate(found):
+        corners[count, 1], corners[count, 0] = divmod(np.uint32(index), np.uint32(level.shape[1]))
+        strengths[count] = contrasts[i]
+        count += not mask.size or mask[corners[count, 1], corners[count, 0]] != 0
+    return _with_angles(level, _chosen(level.shape, corners[:count], strengths[:count], wanted))
+
+
+@njit(cache=True, nogil=True)
+def _fast_threshold(level: np.ndarray, mask: np.ndarray) -> int:
     """Follow the typical contrast: dim or blurred images keep their corners, and busy ones stay quick."""
     total = count = 0
-    for y in range(0, len(level) - 3, 7):
-        for x in range(level.shape[1] - 3):
-            if not masked or mask[y, x]:
-                contrast: Any = np.int64(level[y, x]) - np.int64(level[y + 3, x + 3])
+    for y in range(_MARGIN, len(level) - _BORDER, 7):
+        row, below = level[y, _MARGIN:], level[y + RING, _BORDER:]
+        for x in range(level.shape[1] - _MARGIN - _BORDER):
+            if not mask.size or mask[y, _MARGIN + x]:
+                contrast: Any = np.int64(row[x]) - np.int64(below[x])
                 total += min(abs(contrast), 40)
                 count += 1
     return max(3, round(1.6 * total / max(count, 1)))
 
 
 @njit(cache=True, nogil=True)
-def _chosen(
-    level: np.ndarray, found: np.ndarray, strengths: np.ndarray, wanted: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Every cell's strongest corner, then every cell's second, and so on; and their angles."""
-    rows, columns = level.shape[0] - 2 * _MARGIN, level.shape[1] - 2 * _MARGIN
-    cell = int(np.sqrt(rows * columns * _FEATURES_PER_CELL / wanted)) + 1
+def _chosen(shape: tuple[int, int], corners: np.ndarray, strengths: np.ndarray, wanted: int) -> np.ndarray:
+    """Every cell's strongest corner, then every cell's second, and so on."""
+    rows, columns = max(0, shape[0] - 2 * _MARGIN), max(0, shape[1] - 2 * _MARGIN)
+    cell = int(np.sqrt(rows * columns * _FEATURES_PER_CELL / max(wanted, 1))) + 1
     taken = np.zeros((rows // cell + 1, columns // cell + 1), np.int32)
-    strongest_first = _order((255 - strengths).astype(np.uint8))
-    turns = np.empty(len(found), np.uint8)
+    strongest_first = _order(~strengths)
+    turns = np.empty(len(corners), np.uint8)
     for i, corner in enumerate(strongest_first):
-        row, column = int(found[corner, 1]) // cell, int(found[corner, 0]) // cell
+        row, column = (corners[corner, 1] - _MARGIN) // cell, (corners[corner, 0] - _MARGIN) // cell
         turns[i] = min(taken[row, column], 255)
         taken[row, column] += 1
-    corners = np.empty((min(wanted, len(found)), 2), np.int32)
+    chosen = np.empty((min(wanted, len(corners)), 2), np.int32)
     for i, turn in enumerate(_order(turns)[:wanted]):
         for axis in range(2):
-            corners[i, axis] = int(found[strongest_first[turn], axis]) + _MARGIN
-    return corners, _orientations(level, corners)
+            chosen[i, axis] = corners[strongest_first[turn], axis]
+    return chosen
 
 
 @njit(cache=True, nogil=True)
@@ -118,10 +120,10 @@ def _order(keys: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def _orientations(level: np.ndarray, corners: np.ndarray) -> np.ndarray:
+def _with_angles(level: np.ndarray, corners: np.ndarray) -> np.ndarray:
     """ORB's intensity-centroid angle, which OpenCV computes only for corners that it chose itself."""
     patch = np.empty(_MOMENTS.shape[1], np.uint8)
-    angles = np.empty(len(corners), np.float32)
+    oriented = np.empty((3, len(corners)), np.float32)
     for i in range(len(corners)):
         for y in range(2 * _RADIUS + 1):
             source = level[corners[i, 1] - _RADIUS + y, corners[i, 0] - _RADIUS :]
@@ -132,5 +134,6 @@ def _orientations(level: np.ndarray, corners: np.ndarray) -> np.ndarray:
         for j in range(len(patch)):
             across = np.int32(across + np.int32(patch[j]) * np.int32(_MOMENTS[0, j]))
             down = np.int32(down + np.int32(patch[j]) * np.int32(_MOMENTS[1, j]))
-        angles[i] = np.degrees(np.arctan2(down, across)) % 360
-    return angles
+        oriented[0, i], oriented[1, i] = corners[i, 0], corners[i, 1]
+        oriented[2, i] = np.degrees(np.arctan2(down, across)) % 360
+    return oriented

@@ -67,15 +67,26 @@ def _fit(fit: Callable[..., Any], ends: tuple[np.ndarray, np.ndarray], pixels: f
 
 def spots(keyframe: Keyframe, rows: np.ndarray) -> np.ndarray:
     """A grid over the view, 1 where any of these features lies. One corner is often several features."""
-    columns, lines = grid_cells(keyframe.features.pixels[rows], keyframe.info.size, _GRID)
+    return _covered(grid_cells(keyframe.features.pixels.take(rows, axis=0), keyframe.info.size, _GRID))
+
+
+@njit(cache=True)
+def _covered(cells: np.ndarray) -> np.ndarray:
     covered = np.zeros((_GRID, _GRID), np.float32)
-    covered[lines, columns] = 1
+    for i in range(cells.shape[1]):
+        covered[cells[1, i], cells[0, i]] = 1
     return covered
 
 
+@njit(cache=True)
 def grid_cells(pixels: np.ndarray, size: tuple[int, int], side: int) -> np.ndarray:
     """The column and the row of each pixel in a square grid over the image: 2 × N."""
-    return np.clip((pixels * (side / np.array(size, np.float32))).astype(np.intp), 0, side - 1).T
+    cells = np.empty((2, len(pixels)), np.intp)
+    for axis in range(2):
+        scale = np.float32(side) / np.float32(size[axis])
+        for i in range(len(pixels)):
+            cells[axis, i] = min(max(int(pixels[i, axis] * scale), 0), side - 1)
+    return cells
 
 
 @njit(cache=True, fastmath=True)
