@@ -12,7 +12,7 @@ from dbow_loop.poses.bundle import OUTLIER, Bundle, Neighbour, adjust, triangula
 from dbow_loop.poses.pairing import NoPoseError, counterparts
 from dbow_loop.poses.sightings import Sightings, homogeneous, middle
 from dbow_loop.result import Pose, PoseKind
-from dbow_loop.verification.geometry import spots
+from dbow_loop.verification.geometry import robust_fit, spots
 
 _MIN_SPOTS = 20
 _MAX_COST = 1.75  # per match, where an outlier costs OUTLIER and a good one about 0.5
@@ -22,8 +22,9 @@ _APART = np.radians([10.0, 2.0])  # beyond which two answers are different ones
 _MARGIN, _MARGIN_PER_MATCH = 5 * OUTLIER, 0.3  # by which any different answer must fit worse
 _GAUGE = 1e8  # holds the translation's length
 _PROPOSERS = 160  # matches that propose answers; all of them judge
-_SAMPLES, _ESSENTIALS = 16, 3  # with as many outliers as _MAX_COST allows, a third of the samples are clean
-_VOTERS = 40  # matches that decide which way an essential matrix faces
+_CLEAN_SAMPLES = 6  # of five matches and no outlier, which are sought
+_MAX_SAMPLES = 16  # with as many outliers as _MAX_COST allows, a third of the samples are clean
+_ESSENTIALS = 3
 
 
 def direction_pose(anchor: Keyframe, other: Keyframe) -> Pose:
@@ -77,19 +78,28 @@ def _starts(own: Sightings, theirs: Sightings) -> Iterator[np.ndarray]:
         if np.isfinite(costs).any():
             best = np.argmin(costs)
             rows = np.flatnonzero(errors[best] < OUTLIER)
-            rows = rows[:: len(rows) // _VOTERS + 1]
-            _, rotation, direction, _ = cv2.recoverPose(
-                essentials[best], source[rows], target[rows], np.eye(3)
-            )
-            yield rigid.compose(rotation, direction)
+            yield _facing(essentials[best], source[rows], target[rows])
             costs[np.abs(epipoles @ epipoles[best]) > np.cos(2 * _APART[0])] = np.inf
-    homography, _ = cv2.findHomography(source, target, cv2.RANSAC, 4 * middle(own.noise), maxIters=100)
+    pixel = middle(own.noise)
+    homography, _ = robust_fit(cv2.findHomography, (source / pixel, target / pixel), 4)
     if homography is not None:
         centre = np.array([*map(middle, source.T), 1])
-        _, *answers = cv2.decomposeHomographyMat(homography, np.eye(3))
+        _, *answers = cv2.decomposeHomographyMat(homography, np.diag([1 / pixel, 1 / pixel, 1]))
         for rotation, shift, normal in zip(*answers, strict=True):
             if centre @ normal.ravel() > 0 and shift.any():  # the plane is in front of the camera
                 yield _unit(rigid.compose(rotation, shift))
+
+
+def _facing(essential: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Of its four poses, the one with most points before both cameras, as `cv2.recoverPose` but quicker."""
+    *rotations, direction = cv2.decomposeEssentialMat(essential)
+    a, b = homogeneous(target).T, np.array(rotations) @ homogeneous(source).T
+    along_a, along_b, cosine = direction.T @ a, (direction.T @ b)[:, 0], (a * b).sum(axis=1)
+    # The signs of the depths at which the rays come closest. The opposite direction turns both.
+    sides = np.sign(along_a * (b * b).sum(axis=1) - along_b * cosine)
+    sides += np.sign(along_a * cosine - along_b * (a * a).sum(axis=0))
+    backwards, which = divmod(int(np.argmax([(sides == side).sum(axis=1) for side in (2, -2)])), 2)
+    return rigid.compose(rotations[which], -direction if backwards else direction)
 
 
 def _essentials(own: Sightings, theirs: Sightings) -> tuple[np.ndarray, np.ndarray]:
@@ -97,8 +107,17 @@ def _essentials(own: Sightings, theirs: Sightings) -> tuple[np.ndarray, np.ndarr
 
     RANSAC would stop at the first that fits most matches, which in a shallow scene is often a wrong one.
     """
-    source, target, random = theirs.rays, own.rays, np.random.default_rng(0)
-    samples = random.random((_SAMPLES, len(source))).argpartition(5)[:, :5]
+    samples = np.random.default_rng(0).random((_MAX_SAMPLES, len(own.rays))).argpartition(5)[:, :5]
+    essentials, errors = _solved(own, theirs, samples[:_CLEAN_SAMPLES])
+    clean_share = (errors < OUTLIER).mean(axis=1).max(initial=0.1) ** 5
+    if len(rest := samples[_CLEAN_SAMPLES : int(_CLEAN_SAMPLES / clean_share)]):
+        more, their_errors = _solved(own, theirs, rest)
+        essentials, errors = np.vstack([essentials, more]), np.vstack([errors, their_errors])
+    return essentials, errors
+
+
+def _solved(own: Sightings, theirs: Sightings, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    source, target = theirs.rays, own.rays
     found = [cv2.findEssentialMat(source[rows], target[rows], np.eye(3))[0] for rows in samples]
     essentials = np.vstack([np.empty((0, 3)), *(each for each in found if each is not None)]).reshape(
         -1, 3, 3

@@ -34,7 +34,7 @@ def epipolar_inliers(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> np.
     ends = _ends(query, other, pairs)
     # With no parallax at all there is no epipolar geometry, but there is a homography.
     for fit in (cv2.findFundamentalMat, cv2.findHomography):
-        model, fitting = _fit(fit, ends, _EPIPOLAR_PIXELS)
+        model, fitting = robust_fit(fit, ends, _EPIPOLAR_PIXELS)
         if model is not None:
             return pairs[fitting.ravel() != 0]
     return pairs[:0]
@@ -43,7 +43,7 @@ def epipolar_inliers(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> np.
 def parallax(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> np.ndarray:
     """How far each pair is from the scene's main plane, in pixels of 640×480."""
     ends = _ends(query, other, pairs)
-    plane, _ = _fit(cv2.findHomography, ends, PLANE_PIXELS)
+    plane, _ = robust_fit(cv2.findHomography, ends, PLANE_PIXELS)
     if plane is None:
         return np.zeros(len(pairs))
     return np.hypot(*(cv2.perspectiveTransform(ends[0][None], plane)[0] - ends[1]).T)
@@ -58,7 +58,10 @@ def _ends(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> tuple[np.ndarr
     return query.points[pairs[:, 0]] * _PIXELS, other.points[pairs[:, 1]] * _PIXELS
 
 
-def _fit(fit: Callable[..., Any], ends: tuple[np.ndarray, np.ndarray], pixels: float) -> tuple[Any, Any]:
+def robust_fit(
+    fit: Callable[..., Any], ends: tuple[np.ndarray, np.ndarray], pixels: float
+) -> tuple[Any, Any]:
+    """OpenCV's model and inlier mask, or two Nones."""
     try:
         return fit(*ends, cv2.USAC_FAST, pixels, confidence=0.99, maxIters=100)
     except cv2.error:  # USAC asserts when every sample was degenerate
