@@ -94,6 +94,23 @@ def multiply_tile(typing_context: Any, a: Any, b: Any, out: Any, column: Any) ->
 
 
 @intrinsic
+def copy_32_bytes(typing_context: Any, source: Any, start: Any, target: Any, at: Any) -> Any:
+    """`copy_32_bytes(source, start, target, at)`, by flat index. LLVM unrolls so short a loop into bytes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        origin, destination = (
+            builder.gep(context.make_array(array)(context, builder, arguments[i]).data, [arguments[i + 1]])
+            for i, array in ((0, source), (2, target))
+        )
+        cgutils.raw_memcpy(builder, destination, origin, ir.IntType(64)(32), 1)
+        return context.get_dummy_value()
+
+    if not all(array.layout == "C" and array.dtype == types.uint8 for array in (source, target)):
+        return None
+    return types.void(source, types.intp, target, types.intp), generate
+
+
+@intrinsic
 def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """`prefetch(array, index)`: start loading a contiguous array's flat element. Any index is safe."""
 

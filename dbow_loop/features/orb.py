@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 from numba import njit
 
+from dbow_loop.bits import copy_32_bytes
 from dbow_loop.features.corners import RING, fast_corners
 from dbow_loop.features.keypoints import Features
 
@@ -125,11 +126,9 @@ def _with_angles(level: np.ndarray, corners: np.ndarray) -> np.ndarray:
     patch = np.empty(_MOMENTS.shape[1], np.uint8)
     oriented = np.empty((3, len(corners)), np.float32)
     for i in range(len(corners)):
+        corner = (corners[i, 1] - _RADIUS) * level.shape[1] + corners[i, 0] - _RADIUS
         for y in range(2 * _RADIUS + 1):
-            source = level[corners[i, 1] - _RADIUS + y, corners[i, 0] - _RADIUS :]
-            target = patch[y * (2 * _RADIUS + 2) :]
-            for x in range(2 * _RADIUS + 2):
-                target[x] = source[x]
+            copy_32_bytes(level, corner + y * level.shape[1], patch, y * (2 * _RADIUS + 2))
         across = down = np.int32(0)
         for j in range(len(patch)):
             across = np.int32(across + np.int32(patch[j]) * np.int32(_MOMENTS[0, j]))

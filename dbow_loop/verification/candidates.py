@@ -16,7 +16,7 @@ ISLAND = 3.0  # steps along a route that count as one place
 _SHORTLIST = 12
 _MAX_POSTINGS = 1_000_000  # reached from about 20,000 keyframes; common words cost most and say least
 _HAMMING_WEIGHTS = np.exp(-((np.arange(257) / 32) ** 2))
-_BUCKETS = 4096
+_BUCKETS = 16384
 _FLOOR_SETTERS = 3  # covisible keyframes; the oldest, which share the least
 _MEMBER_WEIGHT = 0.1
 
@@ -75,10 +75,10 @@ def island_leaders(ranking: Ranking, keyframes: KeyframeMap) -> list[Stop]:
 @njit(cache=True)
 def _chains(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A hash table from words to features: each bucket's first feature, and each feature's next."""
-    first, following = np.full(_BUCKETS, -1, np.int32), np.empty(len(words), np.int32)
+    first, following = np.full(_BUCKETS, -1, np.int16), np.empty(len(words), np.int16)
     for feature, word in enumerate(words):
-        following[feature] = first[word % _BUCKETS]
-        first[word % _BUCKETS] = feature
+        following[feature] = first[word & (_BUCKETS - 1)]
+        first[word & (_BUCKETS - 1)] = feature
     return first, following
 
 
@@ -95,8 +95,13 @@ def _shared_words(
 ) -> float:
     """Each query feature counts once, by its IDF and its closest counterpart with the same word."""
     best = np.zeros(len(words))
-    for other, word in enumerate(other_words):
-        feature = first[word % _BUCKETS]
+    hits, count = np.empty(len(other_words), np.int32), 0
+    for other, word in enumerate(other_words):  # a branch here would be mispredicted all the time
+        hits[count] = other
+        count += first[word & (_BUCKETS - 1)] >= 0
+    for other in hits[:count]:
+        word = other_words[other]
+        feature = first[word & (_BUCKETS - 1)]
         while feature >= 0:
             if words[feature] == word:
                 distance = 0
