@@ -59,6 +59,7 @@ class LiveWeights:
         self._index = index
         self._strength = prior_strength
         self._keyframes = 0
+        self._logs = self._log_holders(np.arange(len(vocabulary), dtype=np.int32))  # each word's B
         self._postponed = False
         self._squared = vocabulary.scoring is Scoring.L2
         # L1: sum(c), sum(c B). L2: sum(c^2), sum(c^2 B), and sum(c^2 B^2) in two limbs.
@@ -72,7 +73,8 @@ class LiveWeights:
             self._fixed_norms.reserve(slots)
 
     def of(self, words: np.ndarray) -> np.ndarray:
-        return (self._log_keyframes() - _fixed_log(self._holders(words))) / _ONE
+        self.catch_up()
+        return (self._log_keyframes() - self._logs.take(words)) / _ONE
 
     def norms(self, slots: int) -> np.ndarray:
         self.catch_up()
@@ -91,12 +93,12 @@ class LiveWeights:
         self._sums[0][slot] = factors.sum()
         self._keyframes += 1
         if not self._postponed:
-            for sums, term in zip(self._sums[1:], self._shift(words, 1), strict=True):
+            for sums, term in zip(self._sums[1:], self._shift(words, entering=True), strict=True):
                 sums[slot] = factors @ term
 
     def leave(self, words: np.ndarray) -> None:
         self._keyframes -= 1
-        self._shift(words, -1)
+        self._shift(words, entering=False)
 
     def postpone(self) -> None:
         """Leave the sums alone until `catch_up`, which walks the whole index once."""
@@ -109,37 +111,33 @@ class LiveWeights:
             sums.fill(0)
         for start in range(0, len(self._vocabulary), _WORDS_AT_ONCE):
             words = np.arange(start, min(start + _WORDS_AT_ONCE, len(self._vocabulary)), dtype=np.int32)
-            self._spread(words, self._terms(self._holders(words)))
+            self._logs[words] = logs = self._log_holders(words)
+            self._spread(words, self._terms(logs))
         self._postponed = False
 
-    def _shift(self, words: np.ndarray, sign: int) -> list[np.ndarray]:
-        """Tell the holders of `words` of one holder more or less. Returns the terms that include it."""
-        without, including = (self._terms(self._holders(words, extra)) for extra in (0, 1))
-        self._spread(
-            words, [sign * (after - before) for before, after in zip(without, including, strict=True)]
-        )
-        return including
+    def _shift(self, words: np.ndarray, entering: bool) -> list[np.ndarray]:
+        """Tell the holders of `words` of one holder more or less. Returns their new terms."""
+        old, new = self._logs.take(words), self._log_holders(words, entering)
+        self._logs[words], terms = new, self._terms(new)
+        self._spread(words, [after - before for before, after in zip(self._terms(old), terms, strict=True)])
+        return terms
 
     def _spread(self, words: np.ndarray, steps: list[np.ndarray]) -> None:
         runs = self._index.runs(words)
         for sums, step in zip(self._sums[1:], steps, strict=True):
             _add_along_lists(self._index.pool, runs, step, self._squared, sums)
 
-    def _terms(self, holders: np.ndarray) -> list[np.ndarray]:
-        b = _fixed_log(holders)
+    def _terms(self, b: np.ndarray) -> list[np.ndarray]:
         return [b, *np.divmod(b * b, 1 << _LIMB_BITS)] if self._squared else [b]
 
-    def _holders(self, words: np.ndarray, extra: int = 0) -> np.ndarray:
+    def _log_holders(self, words: np.ndarray, extra: int = 0) -> np.ndarray:
         trained = np.minimum(self._vocabulary.weights.take(words), _MAX_TRAINED_WEIGHT)
-        return self._strength * np.exp(-trained) + (self._index.lengths(words) + extra)
+        holders = self._strength * np.exp(-trained) + (self._index.lengths(words) + extra)
+        return np.floor(np.log(holders) * _ONE).astype(np.int64)
 
     def _log_keyframes(self) -> int:
         # One step up, so that rounding never leaves a word with no weight.
         return math.floor(math.log(self._strength + self._keyframes) * _ONE) + 1
-
-
-def _fixed_log(values: np.ndarray) -> np.ndarray:
-    return np.floor(np.log(values) * _ONE).astype(np.int64)
 
 
 @njit(cache=True, nogil=True)

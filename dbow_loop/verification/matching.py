@@ -25,7 +25,7 @@ def match_features(
 ) -> np.ndarray:
     """Rows of (query feature, other feature): close, unambiguous, one-to-one and turned alike."""
     pairs = _nearest(lanes(query), *query_index, lanes(other), *other_index, limit, ratio)
-    return pairs[_near_commonest_turn((other.angles[pairs[:, 1]] - query.angles[pairs[:, 0]]) % 360)]
+    return pairs[_near_commonest_turn(pairs, query.angles, other.angles)]
 
 
 def match_keyframes(query: Keyframe, other: Keyframe, config: Config) -> np.ndarray:
@@ -100,7 +100,10 @@ def _nearest(
 
 
 @njit(cache=True)
-def _near_commonest_turn(turns: np.ndarray) -> np.ndarray:
+def _near_commonest_turn(pairs: np.ndarray, angles: np.ndarray, other_angles: np.ndarray) -> np.ndarray:
+    turns = np.empty(len(pairs), np.float32)
+    for i in range(len(pairs)):
+        turns[i] = (other_angles[pairs[i, 1]] - angles[pairs[i, 0]]) % np.float32(360)
     width = 360 / _ANGLE_BINS
     votes = np.zeros(_ANGLE_BINS, np.int64)
     for turn in turns:
@@ -109,5 +112,5 @@ def _near_commonest_turn(turns: np.ndarray) -> np.ndarray:
     commonest = np.argmax(votes) * width
     near = np.empty(len(turns), np.bool_)
     for i, turn in enumerate(turns):
-        near[i] = abs((turn - commonest + 180) % 360 - 180) <= _ANGLE_TOLERANCE
+        near[i] = min(abs(turn - commonest), 360 - abs(turn - commonest)) <= _ANGLE_TOLERANCE
     return near
