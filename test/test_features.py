@@ -6,6 +6,7 @@ import pytest
 
 from dbow_loop.config import Config
 from dbow_loop.errors import ConfigError, FrameError
+from dbow_loop.features.corners import RING, fast_corners
 from dbow_loop.features.dense import GRID, LENGTH, SIDE, dense_gradients
 from dbow_loop.features.extractor import Extractor
 from dbow_loop.features.fixtures import Fixtures
@@ -26,6 +27,22 @@ def image(scene):
 
 def features_of(image, **parameters):
     return Extractor(Config(**parameters)).describe(image).features
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_corners_are_opencvs(seed):
+    random = np.random.default_rng(seed)
+    (height, width), border = random.integers(7, 150, 2), int(random.integers(RING, 17))
+    # Few grey levels make ties, and the widest range tries the limits of a byte.
+    greys = np.linspace(0, 255, random.choice([2, 5, 256])).astype(np.uint8)
+    image, threshold = random.choice(greys, (height, width)), int(random.integers(3, 65))
+    margin = border - RING
+    inner = image[margin : height - margin, margin : width - margin]
+    expected = [
+        ((int(point.pt[1]) + margin) * width + int(point.pt[0]) + margin, point.response + 1)
+        for point in (cv2.FastFeatureDetector.create(threshold).detect(inner) if inner.size else ())
+    ]
+    assert list(zip(*fast_corners(image, threshold, border), strict=True)) == expected
 
 
 def test_angles_and_descriptors_are_opencvs(image):

@@ -83,6 +83,17 @@ def test_calibration_alone_gives_directions_and_none_gives_nothing():
         assert np.isnan(loop.pose.values).all()
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_an_essential_matrix_faces_its_points(seed):
+    random = np.random.default_rng(seed)
+    pose = rigid.from_motion(random.normal(0, [1] * 3 + [0.2] * 3))
+    pose[:3, 3] /= np.linalg.norm(pose[:3, 3])
+    points = random.uniform([-3, -3, 5], [3, 3, 90], (30, 3))
+    source, target = (p[:, :2] / p[:, 2:] for p in (points, points @ pose[:3, :3].T + pose[:3, 3]))
+    essential = np.cross(pose[:3, 3], pose[:3, :3].T).T * random.normal()
+    np.testing.assert_allclose(direction._facing(essential, source, target), pose, atol=1e-9)
+
+
 def test_a_start_that_leads_behind_the_camera_costs_no_direction(monkeypatch):
     kinds, starts = [loop.pose.kind for loop in loops_of(frames_of("calibration"))], direction._starts
     hopeless = rigid.compose(BACKWARDS[:3, :3], [1, 0, 0])

@@ -9,7 +9,7 @@ from dbow_loop.encoders.products import dots
 from dbow_loop.features.dense import GRID
 from dbow_loop.features.keypoints import Features
 from dbow_loop.result import KeyframeInfo
-from dbow_loop.verification.agreement import agreement, probes
+from dbow_loop.verification.agreement import _mutual_matches, agreement, probes
 from dbow_loop.verification.consistency import Sighting, extend_tracks, worth_following
 from dbow_loop.verification.evidence import Contrast
 from dbow_loop.verification.matching import match_all
@@ -85,6 +85,21 @@ def test_a_quarter_of_the_view_is_no_evidence(height, width):
     assert beyond_one_object(grid, 0) == 0
     grid[0, 31] = 1
     assert beyond_one_object(grid, 0) == 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_patches_match_when_they_choose_each_other(seed):
+    # So small that the products lose no bit to the index beside them.
+    view, other = np.random.default_rng(seed).integers(-15, 16, (2, 32, GRID * GRID)).astype(np.int8)
+    y, x = np.divmod(np.arange(GRID * GRID), GRID)
+    asking = np.flatnonzero((x % 2 == 0) & (y % 2 == 0))
+    products = (view.T.astype(int) @ other * (np.abs(y[:, None] - y) <= 6))[asking]
+    choices = GRID * GRID - 1 - products[:, ::-1].argmax(axis=1)  # of equals, the last
+    chosen_by = len(asking) - 1 - products[::-1].argmax(axis=0)
+    mutual = np.flatnonzero(chosen_by[choices] == np.arange(len(asking)))
+    own, theirs = asking[mutual], choices[mutual]
+    expected = [x[own], y[own], x[theirs] - x[own], y[theirs] - y[own], products[mutual, theirs] / 127**2]
+    np.testing.assert_allclose(_mutual_matches(probes(view), other.astype(np.float32)), expected, rtol=1e-5)
 
 
 def test_patches_agree_when_they_move_together():

@@ -1,6 +1,6 @@
 """FAST-9 corners, exactly as OpenCV finds them.
 
-OpenCV scores one pixel at a time and makes a Python object of each corner, which cost as much as all the
+OpenCV scores one pixel at a time and makes a Python object of each corner, which costs as much as all the
 rest of ORB. Here every pixel is scored without a branch, so a whole vector of them goes at once.
 """
 

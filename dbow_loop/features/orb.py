@@ -1,8 +1,8 @@
 """OpenCV's ORB, spread over the image.
 
 `ORB.detect` keeps the strongest corners wherever they are, so one bush or poster can take them all.
-Here FAST proposes corners on each level, the cells of a grid take turns to choose, and
-OpenCV's ORB describes the chosen ones.
+Here FAST proposes corners on each level, the cells of a grid take turns to choose, and OpenCV's ORB
+describes the chosen ones.
 """
 
 from itertools import repeat
@@ -20,7 +20,7 @@ LEVELS = 8
 SCALE = 1.2
 _RADIUS = 15  # of ORB's patch
 _BORDER = _RADIUS + 1
-_MARGIN = _BORDER - RING  # no corner's ring reaches into it
+_MARGIN = _BORDER - RING  # no ring of FAST reaches into it
 _CLEARANCE = np.ones((13, 13), np.uint8)
 _FEATURES_PER_CELL = 4
 _NO_MASK = np.empty((0, 0), np.uint8)

@@ -14,9 +14,9 @@ from dbow_loop.verification.spread import beyond_one_object
 _PROBES = np.arange(GRID * GRID).reshape(GRID, GRID)[::2, ::2].ravel()
 _INDEX_MASK = 1023
 _MAX_RISE = 6  # patches that a match may lie above or below; sideways it may lie anywhere
-assert GRID // 2 % TILE_ROWS == GRID * GRID % TILE_COLUMNS == 0, "lines of probes must be whole tiles"
 _REACH = 10  # patches; further apart, parallax hides whether two matches belong together
 _OVERHANG = 2  # patches whose centre is beside an object still see it
+assert GRID // 2 % TILE_ROWS == GRID * GRID % TILE_COLUMNS == 0, "probes and patches must fill whole tiles"
 
 
 class Agreement(NamedTuple):
