@@ -35,7 +35,7 @@ def probes(patches: np.ndarray, hidden: np.ndarray | None = None) -> np.ndarray:
 
 
 def agreement(query_probes: np.ndarray, patches: np.ndarray) -> Agreement:
-    return Agreement(*_agreement(query_probes, patches))
+    return Agreement(*_agreement(query_probes, np.ascontiguousarray(patches)))
 
 
 @njit(cache=True, nogil=True)
