@@ -26,20 +26,22 @@ def map_ahead(pool: Executor, function: Callable[[In], Out], items: Iterable[In]
                 pending[position] = item, _completed(function, item)
         return pending.popleft()[1].result()
 
-    source = iter(items)
+    source, broken = iter(items), None
     while True:
         try:
             item = next(source)
-        except Exception as end:
-            # An input that breaks off loses none of the items that it gave before.
-            while pending:
-                yield oldest()
-            if isinstance(end, StopIteration):
-                return
-            raise
+        except StopIteration:
+            break
+        except Exception as error:
+            broken = error  # an input that breaks off loses none of the items that it gave before
+            break
         pending.append((item, pool.submit(function, item)))
         if len(pending) >= _AHEAD:
             yield oldest()
+    while pending:
+        yield oldest()
+    if broken is not None:
+        raise broken
 
 
 def _completed(function: Callable[[In], Out], item: In) -> Future[Out]:

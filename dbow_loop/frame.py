@@ -11,7 +11,7 @@ from dbow_loop.errors import InputError
 from dbow_loop.features.calibration import Calibration
 from dbow_loop.features.keypoints import Features
 
-# A function postpones decoding to the detector's workers. It raises FrameError for broken data.
+# A function postpones decoding, to any thread and any order. It raises FrameError for broken data.
 ImageSource = np.ndarray | Callable[[], np.ndarray]
 FeatureSource = Features | Callable[[], Features]
 _KINDS = {"features": Features, "calibration": Calibration, "right_calibration": Calibration}

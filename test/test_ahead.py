@@ -37,11 +37,13 @@ def test_only_a_few_items_are_read_ahead(pool):
     assert next(endless) < 20
 
 
-def test_an_error_comes_in_its_items_turn(pool):
+@pytest.mark.parametrize("following", [0, 20])
+def test_an_error_comes_alone_in_its_items_turn(pool, following):
     results = []
-    with pytest.raises(ZeroDivisionError):
-        results.extend(map_ahead(pool, lambda item: 6 // item, [3, 2, 0, *[1] * 20]))
+    with pytest.raises(ZeroDivisionError) as raised:
+        results.extend(map_ahead(pool, lambda item: 6 // item, [3, 2, 0, *[1] * following]))
     assert results == [2, 3]
+    assert raised.value.__context__ is None
 
 
 def test_an_input_that_breaks_off_loses_nothing(pool):

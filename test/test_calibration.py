@@ -161,6 +161,12 @@ def test_parameters_that_name_no_camera_are_for_the_first(tmp_path):
     assert (second.calibration, second.mounting) == (None, None)
 
 
+@pytest.mark.parametrize("size", [(0, 0), (640, 0), (-640, 480), (480, 640, 3), ()])
+def test_an_impossible_size_is_refused(size):
+    with pytest.raises(InputError, match="size"):
+        Calibration(size, (500, 500, 320, 240))
+
+
 def test_mountings():
     named = parse_mountings("front = 1, 0, 0, 0, 0, 0, 1; robot/rear=-1 0 0 0 0.707 0 0.707;")
     assert {name: pose[0, 3] for name, pose in named.items()} == {"front": 1, "robot/rear": -1}

@@ -36,6 +36,8 @@ class Calibration:
                 raise InputError(f"the calibration's {name} must be finite, not {values.tolist()}")
             object.__setattr__(self, name, tuple(values.tolist()))
         object.__setattr__(self, "size", self.size and tuple(map(int, self.size)))
+        if self.size is not None and (len(self.size) != 2 or min(self.size) < 1):
+            raise InputError(f"a calibration's size is a width and a height above 0, not {self.size}")
         model = _SYNONYMS.get(self.model, self.model)
         if not any(self.distortion) and model in ("", "none", "plumb_bob", "rational_polynomial"):
             model = "plumb_bob"
