@@ -6,6 +6,7 @@ import pytest
 
 from dbow_loop.config import Config
 from dbow_loop.errors import ConfigError, FrameError
+from dbow_loop.features.background import PATCH_LENGTH, Background
 from dbow_loop.features.corners import RING, fast_corners
 from dbow_loop.features.dense import GRID, LENGTH, SIDE, dense_gradients
 from dbow_loop.features.extractor import Extractor
@@ -55,6 +56,16 @@ def test_angles_and_descriptors_are_opencvs(image):
     assert len(rows) > 100
     assert np.median(np.abs(ours.angles[rows] - angles)) < 1
     assert np.unpackbits(ours.descriptors[rows] ^ descriptors, axis=1).sum(axis=1).mean() < 8
+
+
+def test_the_background_is_taken_from_all_but_masked_patches():
+    earlier, patches = np.random.default_rng(0).normal(size=(2, GRID * GRID, 32)).astype(np.float32)
+    patches[::5] = 0
+    background = Background()
+    background.learn(earlier)
+    rest = (patches - earlier / 4) * patches.any(axis=1, keepdims=True)
+    expected = PATCH_LENGTH * rest.T / np.sqrt((rest**2).sum(axis=1) + 1)
+    np.testing.assert_allclose(background.remove(patches), expected, atol=0.501)
 
 
 def test_one_busy_patch_does_not_take_all_features(image):

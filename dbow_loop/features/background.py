@@ -1,6 +1,7 @@
 """What one camera sees wherever it is: a lens rim, a bonnet, or the shape of every corridor."""
 
 import numpy as np
+from numba import njit
 
 from dbow_loop.features.dense import GRID
 from dbow_loop.features.place_model import COMPONENTS
@@ -19,11 +20,22 @@ class Background:
 
     def remove(self, patches: np.ndarray) -> np.ndarray:
         """What is particular to this view: COMPONENTS × GRID² int8, each column up to PATCH_LENGTH long."""
-        rest = patches - self._mean
-        rest[~patches.any(axis=1)] = 0  # masked
-        rest *= (PATCH_LENGTH / np.sqrt(np.einsum("ij,ij->i", rest, rest) + _FAINT**2))[:, None]
-        return np.ascontiguousarray(np.rint(rest, out=rest).astype(np.int8).T)
+        return _particular(patches, self._mean)
 
     def learn(self, patches: np.ndarray) -> None:
         self._steps += 1
         self._mean += (patches - self._mean) / min(self._steps, _MEMORY)
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc"}, error_model="numpy")
+def _particular(patches: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    rows = np.empty(mean.shape, np.int8)
+    for i in range(len(mean)):
+        squares, visible = np.float32(_FAINT**2), False
+        for j in range(mean.shape[1]):
+            squares += (patches[i, j] - mean[i, j]) ** 2
+            visible |= patches[i, j] != 0  # a masked patch is all zeros
+        scale = np.float32(PATCH_LENGTH * visible) / np.sqrt(squares)
+        for j in range(mean.shape[1]):
+            rows[i, j] = np.rint((patches[i, j] - mean[i, j]) * scale)
+    return rows.T.copy()

@@ -5,7 +5,7 @@ Here FAST proposes corners on each level, the cells of a grid take turns to choo
 describes the chosen ones.
 """
 
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any
 
 import cv2
@@ -23,7 +23,9 @@ _BORDER = _RADIUS + 1
 _MARGIN = _BORDER - RING  # no ring of FAST reaches into it
 _CLEARANCE = np.ones((13, 13), np.uint8)
 _FEATURES_PER_CELL = 4
-_NO_MASK = np.empty((0, 0), np.uint8)
+_ZOOMS = np.array([SCALE**octave for octave in range(LEVELS)])
+_SHARES = 1 / _ZOOMS / np.cumsum(1 / _ZOOMS)  # of the features that are left for a level and the finer ones
+_NOTHING = np.empty((0, 0), np.uint8)
 # The weights of the intensity centroid, over a disc. A spare column makes a row whole vectors.
 _DOWN, _ACROSS = np.mgrid[-_RADIUS : _RADIUS + 1, -_RADIUS : _RADIUS + 2]
 _DISC = _ACROSS**2 + _DOWN**2 <= _RADIUS * (_RADIUS + 1)
@@ -35,42 +37,60 @@ def extract_orb(grey: np.ndarray, count: int, mask: np.ndarray | None, size: tup
     pyramid = [grey]
     while len(pyramid) < LEVELS and min(pyramid[-1].shape) > 3 * _BORDER:
         pyramid.append(cv2.resize(pyramid[-1], None, fx=1 / SCALE, fy=1 / SCALE))
-    orb = cv2.ORB.create(nlevels=1, edgeThreshold=0)
-    shares = [SCALE**-octave for octave in range(len(pyramid))]
-    parts, descriptors = [], [np.empty((0, 32), np.uint8)]
-    # Coarse levels first: what they cannot use goes to the finer ones, which have corners to spare.
-    for octave, level in reversed(list(enumerate(pyramid))):
-        wanted = round(count * shares[octave] / sum(shares[: octave + 1]))
-        parts.append(found := _oriented_corners(level, _mask_for(level, mask), wanted))
-        x, y, angles = found.tolist()
-        if x:
-            keypoints = list(map(cv2.KeyPoint, x, y, repeat(2.0 * _RADIUS + 1), angles))
-            descriptors.append(orb.compute(level, keypoints)[1])
-            count -= len(x)
-    octaves = np.arange(len(parts), dtype=np.uint8)[::-1].repeat([part.shape[1] for part in parts])
-    zooms = np.outer([SCALE**octave for octave in range(len(parts))], np.divide(size, grey.shape[::-1]))
-    found = np.hstack(parts)
-    pixels = (found[:2].T.astype(float) + 0.5) * zooms.take(octaves, axis=0) - 0.5
+    masks = [_mask_for(level, mask) for level in pyramid]
+    # One call for all levels, because each return has to wait for the GIL.
+    found, octaves = _all_corners(_of_all_levels(pyramid), _of_all_levels(masks), count)
+    x, y, angles = found.tolist()
+    keypoints = map(cv2.KeyPoint, x, y, repeat(2.0 * _RADIUS + 1), angles)
+    orb, descriptors = cv2.ORB.create(nlevels=1, edgeThreshold=0), [np.empty((0, 32), np.uint8)]
+    for octave, on_level in reversed(list(enumerate(np.bincount(octaves)))):
+        if on_level:
+            descriptors.append(orb.compute(pyramid[octave], list(islice(keypoints, on_level)))[1])
+    zooms = np.outer(_ZOOMS, np.divide(size, grey.shape[::-1])).take(octaves, axis=0)
+    pixels = (found[:2].T + 0.5) * zooms - 0.5
     return Features(pixels.astype(np.float32, "C"), found[2].copy(), octaves, np.concatenate(descriptors))
+
+
+def _of_all_levels(images: list[np.ndarray]) -> tuple[np.ndarray, ...]:
+    """Padded, because numba compiles anew for each length of a tuple."""
+    return (*images, *[_NOTHING] * (LEVELS - len(images)))
 
 
 def _mask_for(level: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
     if mask is None:
-        return _NO_MASK
+        return _NOTHING
     # Beside a masked thing, most of a descriptor would still describe it.
     return cv2.erode(cv2.resize(mask, level.shape[::-1], interpolation=cv2.INTER_NEAREST), _CLEARANCE)
 
 
 @njit(cache=True, nogil=True)
-def _oriented_corners(level: np.ndarray, mask: np.ndarray, wanted: int) -> np.ndarray:
-    """The x, y and angle of up to `wanted` corners: 3 × N."""
+def _all_corners(
+    pyramid: tuple[np.ndarray, ...], masks: tuple[np.ndarray, ...], count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of x, y and angle, and the octaves."""
+    found, octaves, total = np.empty((3, count), np.float32), np.empty(count, np.uint8), 0
+    # Coarse levels first: what they cannot use goes to the finer ones, which have corners to spare.
+    for octave in range(LEVELS - 1, -1, -1):
+        wanted = round((count - total) * _SHARES[octave])
+        if wanted and pyramid[octave].size:
+            corners = _corners(pyramid[octave], masks[octave], wanted)
+            for i, angle in enumerate(_orientations(pyramid[octave], corners)):
+                found[0, total], found[1, total], found[2, total] = corners[i, 0], corners[i, 1], angle
+                octaves[total] = octave
+                total += 1
+    return found[:, :total], octaves[:total]
+
+
+@njit(cache=True, nogil=True)
+def _corners(level: np.ndarray, mask: np.ndarray, wanted: int) -> np.ndarray:
+    """Up to `wanted` rows of x and y."""
     found, contrasts = fast_corners(level, _fast_threshold(level, mask), _BORDER)
     corners, strengths, count = np.empty((len(found), 2), np.int32), np.empty_like(contrasts), 0
     for i, index in enumerate(found):
         corners[count, 1], corners[count, 0] = divmod(np.uint32(index), np.uint32(level.shape[1]))
         strengths[count] = contrasts[i]
         count += not mask.size or mask[corners[count, 1], corners[count, 0]] != 0
-    return _with_angles(level, _chosen(level.shape, corners[:count], strengths[:count], wanted))
+    return _chosen(level.shape, corners[:count], strengths[:count], wanted)
 
 
 @njit(cache=True, nogil=True)
@@ -90,8 +110,8 @@ def _fast_threshold(level: np.ndarray, mask: np.ndarray) -> int:
 @njit(cache=True, nogil=True)
 def _chosen(shape: tuple[int, int], corners: np.ndarray, strengths: np.ndarray, wanted: int) -> np.ndarray:
     """Every cell's strongest corner, then every cell's second, and so on."""
-    rows, columns = max(0, shape[0] - 2 * _MARGIN), max(0, shape[1] - 2 * _MARGIN)
-    cell = int(np.sqrt(rows * columns * _FEATURES_PER_CELL / max(wanted, 1))) + 1
+    rows, columns = shape[0] - 2 * _MARGIN, shape[1] - 2 * _MARGIN
+    cell = int(np.sqrt(rows * columns * _FEATURES_PER_CELL / wanted)) + 1
     taken = np.zeros((rows // cell + 1, columns // cell + 1), np.int32)
     strongest_first = _order(~strengths)
     turns = np.empty(len(corners), np.uint8)
@@ -121,10 +141,10 @@ def _order(keys: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def _with_angles(level: np.ndarray, corners: np.ndarray) -> np.ndarray:
+def _orientations(level: np.ndarray, corners: np.ndarray) -> np.ndarray:
     """ORB's intensity-centroid angle, which OpenCV computes only for corners that it chose itself."""
     patch = np.empty(_MOMENTS.shape[1], np.uint8)
-    oriented = np.empty((3, len(corners)), np.float32)
+    angles = np.empty(len(corners), np.float32)
     for i in range(len(corners)):
         corner = (corners[i, 1] - _RADIUS) * level.shape[1] + corners[i, 0] - _RADIUS
         for y in range(2 * _RADIUS + 1):
@@ -133,6 +153,5 @@ def _with_angles(level: np.ndarray, corners: np.ndarray) -> np.ndarray:
         for j in range(len(patch)):
             across = np.int32(across + np.int32(patch[j]) * np.int32(_MOMENTS[0, j]))
             down = np.int32(down + np.int32(patch[j]) * np.int32(_MOMENTS[1, j]))
-        oriented[0, i], oriented[1, i] = corners[i, 0], corners[i, 1]
-        oriented[2, i] = np.degrees(np.arctan2(down, across)) % 360
-    return oriented
+        angles[i] = np.degrees(np.arctan2(down, across)) % 360
+    return angles
