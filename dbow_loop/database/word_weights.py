@@ -111,6 +111,7 @@ class LiveWeights:
             sums.fill(0)
         for start in range(0, len(self._vocabulary), _WORDS_AT_ONCE):
             words = np.arange(start, min(start + _WORDS_AT_ONCE, len(self._vocabulary)), dtype=np.int32)
+            words = words[self._index.lengths(words) > 0]  # the others' logarithms are right already
             self._logs[words] = logs = self._log_holders(words)
             self._spread(words, self._terms(logs))
         self._postponed = False
