@@ -97,11 +97,11 @@ def _corners(level: np.ndarray, mask: np.ndarray, wanted: int) -> np.ndarray:
 def _fast_threshold(level: np.ndarray, mask: np.ndarray) -> int:
     """Follow the typical contrast: dim or blurred images keep their corners, and busy ones stay quick."""
     total = count = 0
-    for y in range(_MARGIN, len(level) - _BORDER, 7):
-        row, below = level[y, _MARGIN:], level[y + RING, _BORDER:]
-        for x in range(level.shape[1] - _MARGIN - _BORDER):
-            if not mask.size or mask[y, _MARGIN + x]:
-                contrast: Any = np.int64(row[x]) - np.int64(below[x])
+    inner, visible = level[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN], mask[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
+    for y in range(0, len(inner) - 3, 7):
+        for x in range(inner.shape[1] - 3):
+            if not mask.size or visible[y, x]:
+                contrast: Any = np.int64(inner[y, x]) - np.int64(inner[y + 3, x + 3])
                 total += min(abs(contrast), 40)
                 count += 1
     return max(3, round(1.6 * total / max(count, 1)))

@@ -77,8 +77,8 @@ def _chains(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A hash table from words to features: each bucket's first feature, and each feature's next."""
     first, following = np.full(_BUCKETS, -1, np.int16), np.empty(len(words), np.int16)
     for feature, word in enumerate(words):
-        following[feature] = first[word & (_BUCKETS - 1)]
-        first[word & (_BUCKETS - 1)] = feature
+        following[feature] = first[word % _BUCKETS]
+        first[word % _BUCKETS] = feature
     return first, following
 
 
@@ -98,10 +98,10 @@ def _shared_words(
     hits, count = np.empty(len(other_words), np.int32), 0
     for other, word in enumerate(other_words):  # a branch here would be mispredicted all the time
         hits[count] = other
-        count += first[word & (_BUCKETS - 1)] >= 0
+        count += first[word % _BUCKETS] >= 0
     for other in hits[:count]:
         word = other_words[other]
-        feature = first[word & (_BUCKETS - 1)]
+        feature = first[word % _BUCKETS]
         while feature >= 0:
             if words[feature] == word:
                 distance = 0
