@@ -22,7 +22,7 @@ _APART = np.radians([10.0, 2.0])  # beyond which two answers are different ones
 _MARGIN, _MARGIN_PER_MATCH = 5 * OUTLIER, 0.3  # by which any different answer must fit worse
 _GAUGE = 1e8  # holds the translation's length
 _PROPOSERS = 160  # matches that propose answers; all of them judge
-_CLEAN_SAMPLES = 6  # of five matches and no outlier, which are sought
+_CLEAN_SAMPLES = 6  # samples of five matches are drawn until about this many hold no outlier
 _MAX_SAMPLES = 16  # with as many outliers as _MAX_COST allows, a third of the samples are clean
 _ESSENTIALS = 3
 
