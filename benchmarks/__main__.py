@@ -8,39 +8,40 @@ from pathlib import Path
 
 import cv2
 
-from benchmarks import big_map, evaluation, interfaces, labels, library, maps, pipeline, poses
+from benchmarks import cli, detector, evaluation, geometry, labels, retrieval
+from benchmarks.map import costs, large
 from benchmarks.measuring import Figure
 from benchmarks.workload import Workload
 from dbow_loop.errors import DbowLoopError
 
 ROWS: dict[str, Callable[[Workload], Iterator[Figure]]] = {
-    "yardstick": library.yardstick,
-    "transform": library.transform,
-    "database": library.database,
-    "training": library.training,
-    "opening": library.opening,
-    "verdict": pipeline.verdict,
-    "run": pipeline.run,
-    "commands": interfaces.commands,
-    "calls": interfaces.calls,
+    "reference": retrieval.reference,
+    "transform": retrieval.transform,
+    "database": retrieval.database,
+    "training": retrieval.training,
+    "opening": retrieval.opening,
+    "verdict": detector.verdict,
+    "run": detector.run,
+    "commands": cli.commands,
+    "calls": cli.calls,
     "labels": labels.naming,
-    "poses": poses.real,
-    "covariance": poses.covariance,
-    "directions": poses.directions,
-    "split": maps.split,
-    "limit": maps.limit,
-    "throughput": maps.throughput,
-    "large": big_map.large,
-    "patrol": big_map.patrol,
+    "poses": geometry.real,
+    "covariance": geometry.covariance,
+    "directions": geometry.directions,
+    "split": costs.split,
+    "limit": costs.limit,
+    "throughput": costs.throughput,
+    "large": large.large,
+    "patrol": large.patrol,
     "overhead": evaluation.overhead,
     "report": evaluation.long_report,
     "tuning": evaluation.tuning,
     "tuned": evaluation.tuning_gain,
     # Imported on demand, because the other rows need no ROS.
-    "start": lambda _: import_module("benchmarks.node").start(),
-    "load": lambda _: import_module("benchmarks.node").load(),
-    "topics": lambda _: import_module("benchmarks.node").topics(),
-    "services": lambda _: import_module("benchmarks.node").services(),
+    "start": lambda _: import_module("benchmarks.ros.node").start(),
+    "load": lambda _: import_module("benchmarks.ros.node").load(),
+    "topics": lambda _: import_module("benchmarks.ros.node").topics(),
+    "services": lambda _: import_module("benchmarks.ros.node").services(),
 }
 
 

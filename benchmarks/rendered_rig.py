@@ -5,13 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from dbow_loop import rigid
 from dbow_loop.config import Config
 from dbow_loop.features.calibration import Calibration
 from dbow_loop.features.depth import DEPTH_NOISE, sample_depth
 from dbow_loop.features.extractor import Extractor
 from dbow_loop.frame import Frame
 from dbow_loop.replay.rendered import Scene, Size, camera_matrix
+from dbow_loop.support import rigid
 
 SOURCES = ("depth", "stereo", "landmarks", "odometry")
 MOUNTING = np.asarray(rigid.from_values([0.3, 0.05, 0.2, -0.5, 0.5, -0.5, 0.5]))  # looks along the body's x

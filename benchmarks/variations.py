@@ -10,10 +10,10 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from benchmarks.workload import LOOP, OVERLAP
+from dbow_loop.frontend.timeline import SECOND
 from dbow_loop.images import read_image, to_grey
 from dbow_loop.replay import open_input
 from dbow_loop.replay.rendered import Scene, pose_at
-from dbow_loop.timeline import SECOND
 
 
 @dataclass(frozen=True)

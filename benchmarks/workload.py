@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from dbow_loop.array_file import replacing
 from dbow_loop.errors import InputError
 from dbow_loop.images import read_image, to_grey
 from dbow_loop.replay import open_input
+from dbow_loop.support.array_file import replacing
 from dbow_loop.vocabulary.training import train_vocabulary
 from dbow_loop.vocabulary.vocabulary import Vocabulary
 

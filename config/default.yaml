@@ -94,8 +94,8 @@
     # Share of its path by which odometry may be off; 0 never rejects a loop.
     max_drift: 0.1
 
-    # Seconds by which a companion's stamp may differ.
+    # Seconds by which an auxiliary input's stamp may differ.
     sync_tolerance: 0.02
 
-    # Seconds that a frame waits for companions or a trigger.
+    # Seconds that a frame waits for auxiliary inputs or a trigger.
     sync_wait: 2.0

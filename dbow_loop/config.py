@@ -123,8 +123,12 @@ class Config:
     max_drift: float = _parameter(
         0.1, "Share of its path by which odometry may be off; 0 never rejects a loop.", (0.0, 1.0), live=True
     )
-    sync_tolerance: float = _parameter(0.02, "Seconds by which a companion's stamp may differ.", (0.0, 1.0))
-    sync_wait: float = _parameter(2.0, "Seconds that a frame waits for companions or a trigger.", (0.0, 60.0))
+    sync_tolerance: float = _parameter(
+        0.02, "Seconds by which an auxiliary input's stamp may differ.", (0.0, 1.0)
+    )
+    sync_wait: float = _parameter(
+        2.0, "Seconds that a frame waits for auxiliary inputs or a trigger.", (0.0, 60.0)
+    )
 
     @property
     def camera_prefixes(self) -> list[str]:

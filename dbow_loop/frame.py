@@ -10,9 +10,8 @@ import numpy as np
 from dbow_loop.errors import InputError
 from dbow_loop.features.calibration import Calibration
 from dbow_loop.features.keypoints import Features
+from dbow_loop.images import ImageSource
 
-# A function postpones decoding, to any thread and any order. It raises FrameError for broken data.
-ImageSource = np.ndarray | Callable[[], np.ndarray]
 FeatureSource = Features | Callable[[], Features]
 _KINDS = {"features": Features, "calibration": Calibration, "right_calibration": Calibration}
 

@@ -1,6 +1,7 @@
 """Turn image messages, files and arrays into 8-bit grey pictures, the same way online and offline."""
 
 import struct
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,9 @@ MAX_PIXELS = 8192 * 8192
 MAX_FILE_BYTES = 8 * MAX_PIXELS + 2**20  # the largest image as plain 16-bit RGBA
 
 Buffer = Any  # bytes, array.array or a uint8 array: whatever a message carries
+
+# A function postpones decoding, to any thread and any order. It raises FrameError for broken data.
+ImageSource = np.ndarray | Callable[[], np.ndarray]
 
 
 class _Layout(NamedTuple):
@@ -252,3 +256,7 @@ def _check_png(content: bytes) -> None:
     if content.rfind(b"IEND\xaeB`\x82") < 24:
         raise FrameError("the PNG is cut short")
     _check_size(*struct.unpack_from(">II", content, 16))
+
+
+def encode_png(image: ImageSource) -> bytes:
+    return cv2.imencode(".png", image() if callable(image) else image)[1].tobytes()

@@ -5,7 +5,7 @@ from enum import Enum, IntEnum
 
 import numpy as np
 
-from dbow_loop import rigid
+from dbow_loop.support import rigid
 
 
 class Evidence(IntEnum):

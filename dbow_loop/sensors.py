@@ -2,12 +2,21 @@
 
 import json
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from dbow_loop.errors import InputError
 from dbow_loop.features.calibration import Calibration
-from dbow_loop.odometry import Mileage
+
+
+class Mileage(NamedTuple):
+    """Sums since the session began."""
+
+    metres: float = 0.0
+    radians: float = 0.0
+    jumps: int = 0  # steps far faster than those before, which were no real motion
+    restarts: int = 0  # jumps to the origin, after which the odometry is in a new frame
 
 
 @dataclass(frozen=True, eq=False)

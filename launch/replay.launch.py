@@ -20,7 +20,7 @@ from launch_ros.substitutions import ExecutableInPackage
 from launch import Action, LaunchContext, LaunchDescription
 
 NODE_LAUNCH = Path(__file__).parent / "loop_closure.launch.py"
-# The node's companion arguments also name those topics in the bag.
+# The node's auxiliary input arguments also name those topics in the bag.
 PLAY_OPTIONS = {
     "rate": "--rate",
     "camera_info": "--camera-info",

@@ -8,12 +8,11 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from map_samples import LAP, detector, frames
-from test_covisibility import sighting
+from map_samples import LAP, detector, frames, landmark_frame
 
 from dbow_loop.config import Config
-from dbow_loop.database.schema import VERSION
 from dbow_loop.features.extractor import Extractor
+from dbow_loop.map.schema import VERSION
 from dbow_loop.vocabulary.training import train_vocabulary
 
 DATA = Path(__file__).parent / "data"
@@ -27,7 +26,7 @@ if __name__ == "__main__":
     parameters = {"vocabulary": str(vocabulary), "features": 300}
     with detector(path, **parameters) as first:
         list(first.process_all(frames(2, 5, metric=True)))
-        first.process(replace(sighting(20, 0, 7), camera="rear"))
+        first.process(replace(landmark_frame(20, 0, 7), camera="rear"))
     with detector(path, keep_images=True, max_keyframes=4, **parameters) as second:
         second.process(frames(LAP + 3, LAP + 4, metric=True)[0])
     # Smaller pages, for a smaller file; their size is no part of the format.

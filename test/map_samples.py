@@ -8,10 +8,11 @@ from functools import cache
 import numpy as np
 
 from dbow_loop.config import Config
-from dbow_loop.database.store import Store
 from dbow_loop.detector import LoopDetector
 from dbow_loop.features.calibration import Calibration
+from dbow_loop.features.extractor import Extractor
 from dbow_loop.frame import Frame
+from dbow_loop.map.store import Store
 from dbow_loop.replay.rendered import Scene, camera_matrix, pose_at
 
 SIZE = (320, 240)
@@ -91,3 +92,9 @@ def announced(results):
 def sql(path, statement, *values):
     with closing(sqlite3.connect(path, isolation_level=None)) as connection:
         return connection.execute(statement, values).fetchall()
+
+
+def landmark_frame(place, minute, first_landmark, camera="front"):
+    features = Extractor(Config(features=400)).describe(frames(place, place + 1)[0].image).features
+    landmarks = first_landmark + np.arange(len(features))
+    return Frame(None, minute * 60 * 10**9, camera, features=replace(features, landmarks=landmarks))

@@ -4,7 +4,7 @@ import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
-from dbow_loop import rigid
+from dbow_loop.support import rigid
 
 
 class Messages:

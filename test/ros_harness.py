@@ -12,9 +12,9 @@ from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_typestore
 from std_srvs.srv import Trigger
 
-from benchmarks.node_probe import FATES, LATCHED, NODE, PATIENCE, NodeProbe, rows, start_ros
 from benchmarks.rendered_rig import RenderedRig
-from dbow_loop.database.store import Store
+from benchmarks.ros.node_probe import FATES, LATCHED, NODE, PATIENCE, NodeProbe, rows, start_ros
+from dbow_loop.map.store import Store
 from dbow_loop.replay.rendered import pose_at, walk
 from dbow_loop.ros.health import COUNTS
 from dbow_loop.ros.messages import to_header, to_image

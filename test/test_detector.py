@@ -12,10 +12,10 @@ from benchmarks.workload import FALSE, LOOP, OVERLAP
 from dbow_loop import Config, Frame, LoopDetector
 from dbow_loop.errors import ConfigError, InputError, MapError
 from dbow_loop.features.extractor import Extractor
+from dbow_loop.frontend.timeline import SECOND
 from dbow_loop.replay.rendered import LAP_SECONDS, walk
 from dbow_loop.result import Evidence, Stage
-from dbow_loop.timeline import SECOND
-from dbow_loop.verification.candidates import by_words, island_leaders
+from dbow_loop.retrieval.candidates import by_words, island_leaders
 from dbow_loop.vocabulary.training import train_vocabulary
 
 RATE, SIZE = 2.0, (320, 240)

@@ -1,6 +1,8 @@
 """Imports point one way, and each entry point loads only what it needs."""
 
 import ast
+import os
+import re
 import subprocess
 import sys
 from importlib.util import resolve_name
@@ -11,15 +13,10 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 MODULES = sorted(path for path in (ROOT / "dbow_loop").rglob("*.py") if path.parent.name != "vocab")
 
-# What each upper layer may import of the others. Everything else is a part, which imports none of them.
-LAYERS = {
-    "__main__": {"cli"},
-    "cli": {"evaluation", "replay", "ros", "detector"},
-    "evaluation": {"replay", "detector"},
-    "replay": {"detector"},
-    "ros": {"detector"},
-    "detector": set(),
-}
+# The folders and top-level modules. Each imports only those before it.
+LAYERS = """errors support config parameter_file images encoders vocabulary features frame result sensors
+    keyframe geometry frontend retrieval map verification graph detector inputs labels ros replay
+    evaluation cli __main__""".split()  # noqa: SIM905
 NOT_FOR_THE_NODE = {"rosbags", "tqdm", "matplotlib", "sklearn"}
 
 
@@ -51,13 +48,24 @@ def test_imports_point_one_way():
     wrong = []
     for path in MODULES:
         layer = path.relative_to(ROOT).with_suffix("").parts[1]
-        forbidden = LAYERS.keys() - LAYERS.get(layer, set()) - {layer}
+        above = [] if layer == "__init__" else LAYERS[LAYERS.index(layer) + 1 :]
         for name in imports(path):
             top, _, below = name.replace("dbow_loop.LoopDetector", "dbow_loop.detector").partition(".")
-            upward = top == "dbow_loop" and below.split(".")[0] in forbidden and layer != "__init__"
-            if upward or (is_ros(top) and layer != "ros"):
+            if (top == "dbow_loop" and below.split(".")[0] in above) or (is_ros(top) and layer != "ros"):
                 wrong.append(f"{path.relative_to(ROOT)} imports {name}")
     assert wrong == []
+
+
+def test_all_sql_is_in_the_map_folder():
+    sql = re.compile(r"import sqlite3|\b(SELECT|INSERT|PRAGMA|DELETE FROM) ")
+    assert {path.parent.name for path in MODULES if sql.search(path.read_text("utf-8"))} == {"map"}
+
+
+def test_importing_leaves_the_environment_alone(tmp_path):
+    # OpenCV's wheel sets variables of its own.
+    code = "import os, cv2; before = dict(os.environ); import dbow_loop.detector; assert os.environ == before"
+    environment = {"PATH": os.environ["PATH"], "HOME": "/dev/null", "TMPDIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, env=environment, check=True)
 
 
 def test_help_loads_no_heavy_library():

@@ -16,8 +16,8 @@ from dbow_loop.config import Config
 from dbow_loop.errors import InputError
 
 if TYPE_CHECKING:
-    from dbow_loop.evaluation.album import Album
     from dbow_loop.evaluation.metrics import Evaluation
+    from dbow_loop.evaluation.thumbnails import Thumbnails
     from dbow_loop.labels.model import LabelModel
     from dbow_loop.replay import Recording
 
@@ -56,11 +56,11 @@ def register(subparsers: Any) -> None:
 def evaluate(arguments: argparse.Namespace) -> int:
     # Before NumPy loads. The report's products are small, and a second thread would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from dbow_loop.evaluation.album import RecordingAlbum
     from dbow_loop.evaluation.gallery import shown_frames
     from dbow_loop.evaluation.metrics import Evaluation
     from dbow_loop.evaluation.run import Run, config_of
     from dbow_loop.evaluation.sources import TruthSource
+    from dbow_loop.evaluation.thumbnails import RecordingAlbum
 
     _check(arguments)
     criteria = criteria_from(arguments)
@@ -75,7 +75,7 @@ def evaluate(arguments: argparse.Namespace) -> int:
     label_model = _label_model(arguments, config)
 
     with ExitStack() as stack:
-        album = None if arguments.run else _detect(arguments, config, recording, stack)
+        thumbnails = None if arguments.run else _detect(arguments, config, recording, stack)
         run = Run.load(arguments.run, recording) if arguments.run else Run.load(arguments.out)
         try:
             truth = source.truth(run.stamps_ns, run.cameras, criteria) if source else None
@@ -84,10 +84,10 @@ def evaluate(arguments: argparse.Namespace) -> int:
                 f"{error}" + ("" if arguments.run else f" (score the run again with --run {run.folder})")
             ) from None
         evaluations = [Evaluation(each, truth) for each in (run, *others)]
-        album = album or RecordingAlbum(recording, run, shown_frames(evaluations[0]))
+        thumbnails = thumbnails or RecordingAlbum(recording, run, shown_frames(evaluations[0]))
         if not source:
             print(f"There is no truth, so no loop is judged; {source.hint}.")
-        metrics = _publish(arguments, evaluations, album, label_model)
+        metrics = _publish(arguments, evaluations, thumbnails, label_model)
     failures = _failures(arguments, metrics)
     for failure in failures:
         print(f"dbow-loop: failed: {failure}", file=sys.stderr)
@@ -131,10 +131,10 @@ def _label_model(arguments: argparse.Namespace, config: Config) -> "LabelModel |
 
 def _detect(
     arguments: argparse.Namespace, config: Config, recording: "Recording", stack: ExitStack
-) -> "Album":
+) -> "Thumbnails":
     """Make the run. The detector stays open, because it holds the report's pictures."""
     from dbow_loop.detector import LoopDetector
-    from dbow_loop.evaluation.album import DetectorAlbum
+    from dbow_loop.evaluation.thumbnails import DetectorAlbum
 
     detector = stack.enter_context(LoopDetector(config))
     keyframes = []
@@ -146,7 +146,7 @@ def _detect(
 def _publish(
     arguments: argparse.Namespace,
     evaluations: list["Evaluation"],
-    album: "Album",
+    thumbnails: "Thumbnails",
     label_model: "LabelModel | None",
 ) -> dict[str, Any]:
     gc.freeze()  # or importing matplotlib would set off collections that walk all of numba
@@ -161,7 +161,7 @@ def _publish(
     (arguments.out / METRICS).write_text(
         json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8"
     )
-    page = render(str(arguments.input), evaluations, metrics, album, label_model)
+    page = render(str(arguments.input), evaluations, metrics, thumbnails, label_model)
     (arguments.out / REPORT).write_text(page, encoding="utf-8", errors="replace")
     print(f"\nWrote {arguments.out / METRICS} and {arguments.out / REPORT}")
     return first

@@ -36,8 +36,8 @@ def register(subparsers: Any) -> None:
 
 def info(arguments: argparse.Namespace) -> None:
     from dbow_loop.config import Config
-    from dbow_loop.database.models import Models
-    from dbow_loop.database.store import Store
+    from dbow_loop.map.models import Models
+    from dbow_loop.map.store import Store
     from dbow_loop.replay.stamps import format_stamp
 
     with Store.inspect(arguments.file) as store:
@@ -72,8 +72,8 @@ def info(arguments: argparse.Namespace) -> None:
 def merge(arguments: argparse.Namespace) -> None:
     from tqdm import tqdm
 
-    from dbow_loop.merging import merge_maps
     from dbow_loop.parameter_file import load_config
+    from dbow_loop.replay.map_merging import merge_maps
 
     config = load_config(arguments.params, arguments.overrides, arguments.node)
     merger = merge_maps(

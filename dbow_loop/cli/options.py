@@ -12,7 +12,7 @@ from dbow_loop.errors import InputError
 if TYPE_CHECKING:
     from dbow_loop.replay import Recording
 
-_COMPANIONS = (  # named as in joiner.Companion
+_AUXILIARIES = (  # named as in synchronizer.Auxiliary input
     ("CAMERA_INFO", "TOPIC", "the camera's CameraInfo"),
     ("DEPTH", "TOPIC", "depth that is registered to the image"),
     ("RIGHT", "TOPIC", "the other image of a stereo pair"),
@@ -34,7 +34,7 @@ def add_input_options(parser: argparse.ArgumentParser, several: bool = False) ->
         action="append",
         help="the bag's image or features topic, or the data set's camera; repeat it for several topics",
     )
-    for name, metavar, what in _COMPANIONS:
+    for name, metavar, what in _AUXILIARIES:
         parser.add_argument(
             f"--{name.lower().replace('_', '-')}",
             action="append",
@@ -51,10 +51,10 @@ def add_input_options(parser: argparse.ArgumentParser, several: bool = False) ->
 
 
 def recording_from(arguments: argparse.Namespace, config: Config | None = None) -> "Recording":
-    from dbow_loop.joiner import Companion
+    from dbow_loop.inputs.synchronizer import Auxiliary
     from dbow_loop.replay import open_input
 
-    named = {Companion[name]: getattr(arguments, name.lower()) for name, *_ in _COMPANIONS}
+    named = {Auxiliary[name]: getattr(arguments, name.lower()) for name, *_ in _AUXILIARIES}
     return open_input(arguments.input, arguments.topic, arguments.rate, config, named)
 
 

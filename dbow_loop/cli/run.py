@@ -71,8 +71,8 @@ def replay(
     with run_output(arguments.out, detector.config) as write:
         restamped = f", taken as {arguments.rate:g} frames a second" if arguments.rate else ""
         print(f"Reading {arguments.input} ({recording.description}{restamped})", flush=True)
-        if recording.companions:
-            print(f"With {', '.join(recording.companions)}", flush=True)
+        if recording.auxiliaries:
+            print(f"With {', '.join(recording.auxiliaries)}", flush=True)
         with progress_bar(len(recording), "frame") as progress:
             for result in detector.process_all(frames()):
                 name = names.popleft()

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from dbow_loop.array_file import Layout
 from dbow_loop.errors import InputError
+from dbow_loop.support.array_file import Layout
 
 _MAX_SAMPLE = 100_000  # more vectors slow the fit and hardly change it
 _MAX_VALUE = 1e15  # sums of squares must fit float32

@@ -8,7 +8,6 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dbow_loop.array_file import Layout
 from dbow_loop.encoders.contract import (
     check_counts,
     checked_arrays,
@@ -19,6 +18,7 @@ from dbow_loop.encoders.contract import (
 )
 from dbow_loop.encoders.products import dots
 from dbow_loop.errors import InputError
+from dbow_loop.support.array_file import Layout
 
 PARTS = ("weights", "means", "deviations")
 _MAX_PCA_SETS = 4000

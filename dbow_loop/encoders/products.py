@@ -4,7 +4,8 @@ BLAS would spread even these small ones over all cores, and beside a busy SLAM s
 """
 
 import numpy as np
-from numba import njit
+
+from dbow_loop.support.kernels import kernel
 
 
 def dots(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -13,7 +14,7 @@ def dots(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     return _dots(np.ascontiguousarray(rows, kind), np.ascontiguousarray(others, kind))
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel(nogil=True, fastmath={"reassoc", "contract"})
 def _dots(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     products = np.empty((len(rows), len(others)), rows.dtype)
     last, zero = len(rows) - 1, rows.dtype.type(0)

@@ -6,7 +6,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from dbow_loop.array_file import Layout
 from dbow_loop.encoders.contract import (
     check_counts,
     checked_arrays,
@@ -17,6 +16,7 @@ from dbow_loop.encoders.contract import (
     unit,
 )
 from dbow_loop.errors import InputError
+from dbow_loop.support.array_file import Layout
 
 WORDS = 500
 SOFTNESS = 0.2

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from dbow_loop.errors import FrameError, InputError
-from dbow_loop.messages import pose_from, stamp_of
-from dbow_loop.mountings import StaticTransforms
+from dbow_loop.inputs.messages import pose_from, stamp_of
+from dbow_loop.inputs.transforms import StaticTransforms
 from dbow_loop.replay.bag import bag_files
 from dbow_loop.replay.bag_file import BagFile
 from dbow_loop.replay.salvage import Topic

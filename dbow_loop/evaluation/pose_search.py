@@ -1,10 +1,11 @@
 """Kernels that find close poses. Places are N × 3, turns N × 4 quaternions, angles in radians."""
 
 import numpy as np
-from numba import njit
+
+from dbow_loop.support.kernels import kernel
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _apart(places: np.ndarray, turns: np.ndarray, distance: float, angle: float, a: int, b: int) -> float:
     """At most 1 for poses that are close. It obeys the triangle inequality."""
     squares = cosine = 0.0
@@ -15,7 +16,7 @@ def _apart(places: np.ndarray, turns: np.ndarray, distance: float, angle: float,
     return max(np.sqrt(squares) / distance, 2 * np.arccos(min(abs(cosine), 1.0)) / angle)
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _path(places: np.ndarray, turns: np.ndarray, distance: float, angle: float) -> np.ndarray:
     path = np.zeros(len(places))
     for frame in range(1, len(places)):
@@ -23,7 +24,7 @@ def _path(places: np.ndarray, turns: np.ndarray, distance: float, angle: float) 
     return path
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _skip(path: np.ndarray, frame: int, way: int, apart: float) -> int:
     """Step on from `frame`. None is on the other side of 1 until the path has covered the difference."""
     stride = way
@@ -35,8 +36,8 @@ def _skip(path: np.ndarray, frame: int, way: int, apart: float) -> int:
     return frame + stride
 
 
-@njit(cache=True, nogil=True)
-def arrivals(places: np.ndarray, turns: np.ndarray, distance: float, angle: float) -> np.ndarray:
+@kernel(nogil=True)
+def described_frames(places: np.ndarray, turns: np.ndarray, distance: float, angle: float) -> np.ndarray:
     """For each frame, the first frame since which the camera has stayed close to it."""
     path, first = _path(places, turns, distance, angle), np.zeros(len(places), np.int64)
     for query in range(len(places)):
@@ -50,7 +51,7 @@ def arrivals(places: np.ndarray, turns: np.ndarray, distance: float, angle: floa
     return first
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def earlier_partners(
     places: np.ndarray, turns: np.ndarray, distance: float, angle: float, old: np.ndarray
 ) -> np.ndarray:

@@ -13,10 +13,10 @@ import numpy as np
 
 from dbow_loop.config import PARAMETERS
 from dbow_loop.evaluation import plots
-from dbow_loop.evaluation.album import Album
 from dbow_loop.evaluation.gallery import shelves
 from dbow_loop.evaluation.metrics import MISMATCH, Evaluation
 from dbow_loop.evaluation.tables import Metrics, Table, tables
+from dbow_loop.evaluation.thumbnails import Thumbnails
 from dbow_loop.labels.model import LabelModel
 from dbow_loop.labels.overview import embedding, representatives
 from dbow_loop.parameter_file import format_value
@@ -42,13 +42,13 @@ def render(
     name: str,
     evaluations: Sequence[Evaluation],
     metrics: Sequence[Metrics],
-    album: Album,
+    thumbnails: Thumbnails,
     label_model: LabelModel | None,
 ) -> str:
     """The page for the first run, with the others beside it."""
     first = evaluations[0]
-    frames = np.array(list(album.vectors), np.int64)
-    vectors = np.array(list(album.vectors.values()), np.float32, ndmin=2)
+    frames = np.array(list(thumbnails.vectors), np.int64)
+    vectors = np.array(list(thumbnails.vectors.values()), np.float32, ndmin=2)
     vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
     poses = next(iter(first.truth.poses.values()), None) if first.truth else None
     environment = jinja2.Environment(
@@ -65,8 +65,8 @@ def render(
         trajectories=[] if poses is None else [plots.trajectory(each, poses) for each in evaluations],
         similarities=[plots.similarity(each, frames, vectors) for each in evaluations],
         advice=[row | {"text": _ADVICE[row["stage"]]} for row in metrics[0].get("missed_by", [])],
-        gallery=_gallery(first, album),
-        glance=_glance(first, album, frames, vectors, label_model) if len(frames) > 2 else None,
+        gallery=_gallery(first, thumbnails),
+        glance=_glance(first, thumbnails, frames, vectors, label_model) if len(frames) > 2 else None,
     )
 
 
@@ -80,17 +80,17 @@ def _parameters(evaluations: Sequence[Evaluation]) -> dict[str, Table]:
     return {"Parameters that differ from the defaults": rows} if rows else {}
 
 
-def _gallery(evaluation: Evaluation, album: Album) -> list[dict[str, Any]]:
+def _gallery(evaluation: Evaluation, thumbnails: Thumbnails) -> list[dict[str, Any]]:
     found = shelves(evaluation)
     matches = evaluation.run.matches({(card.query, card.match) for shelf in found for card in shelf.cards})
     gallery = []
     for shelf in found:
         cards = []
         for card in shelf.cards:
-            sides = [_picture(evaluation, album, frame) for frame in (card.query, card.match)]
+            sides = [_picture(evaluation, thumbnails, frame) for frame in (card.query, card.match)]
             lines = np.empty((0, 4))
             if all(side["image"] for side in sides):
-                sizes = [*album.sizes[card.query], *album.sizes[card.match]]
+                sizes = [*thumbnails.sizes[card.query], *thumbnails.sizes[card.match]]
                 pixels = matches.get((card.query, card.match), lines)
                 # In percent of the two images, which the page draws equally wide.
                 lines = pixels / sizes * (50, 100, 50, 100) + (0, 0, 50, 0)
@@ -100,19 +100,23 @@ def _gallery(evaluation: Evaluation, album: Album) -> list[dict[str, Any]]:
 
 
 def _glance(
-    evaluation: Evaluation, album: Album, frames: np.ndarray, vectors: np.ndarray, model: LabelModel | None
+    evaluation: Evaluation,
+    thumbnails: Thumbnails,
+    frames: np.ndarray,
+    vectors: np.ndarray,
+    model: LabelModel | None,
 ) -> dict[str, Any]:
     """Representatives and the embedding: for each label if the run named its places, or else for the map."""
     groups: dict[str, list[int]] = defaultdict(list)
     for row, frame in enumerate(frames.tolist()):
-        groups[_label(model, album.thumbnail(frame)) if model else ""].append(row)
+        groups[_label(model, thumbnails.thumbnail(frame)) if model else ""].append(row)
     numbers, marked, shown = np.zeros(len(frames), int), list[int](), []
     for number, (label, rows) in enumerate(sorted(groups.items())):
         numbers[rows] = number
         picks = representatives(vectors[rows], max(2, _REPRESENTATIVES // len(groups)))
         chosen = sorted(rows[pick] for pick in picks)
         pictures = [
-            _picture(evaluation, album, int(frames[row])) | {"number": mark}
+            _picture(evaluation, thumbnails, int(frames[row])) | {"number": mark}
             for mark, row in enumerate(chosen, len(marked) + 1)
         ]
         marked += chosen
@@ -125,9 +129,9 @@ def _label(model: LabelModel, thumbnail: np.ndarray | None) -> str:
     return "" if thumbnail is None else model.predict(thumbnail)[0][0]
 
 
-def _picture(evaluation: Evaluation, album: Album, frame: int) -> dict[str, Any]:
-    thumbnail = album.thumbnail(frame)
-    width, height = album.sizes.get(frame, (4, 3))
+def _picture(evaluation: Evaluation, thumbnails: Thumbnails, frame: int) -> dict[str, Any]:
+    thumbnail = thumbnails.thumbnail(frame)
+    width, height = thumbnails.sizes.get(frame, (4, 3))
     image = None if thumbnail is None else cv2.imencode(".jpg", thumbnail, [cv2.IMWRITE_JPEG_QUALITY, 75])[1]
     return {
         "name": f"{evaluation.run.outcomes[frame].name} (frame {frame})" if frame >= 0 else "from the map",

@@ -14,10 +14,10 @@ from dbow_loop.evaluation.metrics import best_scores
 from dbow_loop.evaluation.sources import TruthSource
 from dbow_loop.evaluation.truth import Label, Truth
 from dbow_loop.frame import Frame
-from dbow_loop.intake import Arrival
+from dbow_loop.frontend.front_end import DescribedFrame
 from dbow_loop.replay import Recording
 from dbow_loop.sensors import Sensors
-from dbow_loop.stopwatch import Stopwatch
+from dbow_loop.support.stopwatch import Stopwatch
 
 MAX_KEYFRAMES = 20_000  # each takes about 110 kB in each worker
 _STRETCHES = 5  # the second and the fourth are held out
@@ -27,7 +27,7 @@ _STRETCHES = 5  # the second and the fourth are held out
 class Course:
     """An input's keyframes, ready to be judged, with their truth."""
 
-    arrivals: dict[int, Arrival]  # by position
+    described_frames: dict[int, DescribedFrame]  # by position
     truth: Truth
 
     @classmethod
@@ -39,41 +39,47 @@ class Course:
         config: Config,
         progress: Callable[[int], object],
     ) -> "Course":
-        arrivals, stamps_ns, cameras = dict[int, Arrival](), list[int](), list[str]()
+        described_frames, stamps_ns, cameras = dict[int, DescribedFrame](), list[int](), list[str]()
         with LoopDetector(_without_map(config)) as detector:
-            for arrival in detector.describe_all(recording):
-                frame = arrival.frame
-                if not arrival.reason:
+            for described in detector.describe_all(recording):
+                frame = described.frame
+                if not described.reason:
                     # The images are no longer needed, and could not travel to a worker.
-                    arrival.frame, arrival.view = (
+                    described.frame, described.view = (
                         Frame(None, frame.stamp_ns, frame.camera, rig=frame.rig),
                         None,
                     )
-                    arrival.fixtures, arrival.timed = None, Stopwatch()
-                    arrivals[len(stamps_ns)] = arrival
-                if len(arrivals) > MAX_KEYFRAMES:
+                    described.static_mask, described.timed = None, Stopwatch()
+                    described_frames[len(stamps_ns)] = described
+                if len(described_frames) > MAX_KEYFRAMES:
                     raise InputError(f"tuning holds at most {MAX_KEYFRAMES} keyframes of an input")
                 stamps_ns.append(frame.stamp_ns)
                 cameras.append(frame.camera)
                 progress(1)
-        if len(arrivals) < 2:
+        if len(described_frames) < 2:
             raise InputError(
-                f"only {len(arrivals)} of {len(stamps_ns)} frames became keyframes; `run` says why"
+                f"only {len(described_frames)} of {len(stamps_ns)} frames became keyframes; `run` says why"
             )
-        if all(arrival.sensors.odometry is None for arrival in arrivals.values()):
-            for arrival in arrivals.values():  # a pose can then reject no loop, and would only cost time
-                arrival.sensors = Sensors()
-        return cls(arrivals, source.truth(stamps_ns, cameras, criteria))
+        if all(described.sensors.odometry is None for described in described_frames.values()):
+            for (
+                described
+            ) in described_frames.values():  # a pose can then reject no loop, and would only cost time
+                described.sensors = Sensors()
+        return cls(described_frames, source.truth(stamps_ns, cameras, criteria))
 
     @property
     def wanted(self) -> np.ndarray:
         """Which frames are keyframes that close a loop."""
-        return self.truth.wanted & np.isin(np.arange(len(self.truth.wanted)), list(self.arrivals))
+        return self.truth.wanted & np.isin(np.arange(len(self.truth.wanted)), list(self.described_frames))
 
     @property
     def held_out(self) -> np.ndarray:
         """Whole stretches, since neighbouring frames are alike; of the loop frames and of the others."""
-        held, keyframes, wanted = np.zeros_like(self.truth.wanted), np.array(list(self.arrivals)), self.wanted
+        held, keyframes, wanted = (
+            np.zeros_like(self.truth.wanted),
+            np.array(list(self.described_frames)),
+            self.wanted,
+        )
         for frames in (keyframes[wanted[keyframes]], keyframes[~wanted[keyframes]]):
             held[np.concatenate(np.array_split(frames, _STRETCHES)[1::2])] = True
         return held
@@ -128,8 +134,8 @@ def _judged(course: Course, config: Config) -> list[Scores]:
     positions, rows = {}, []
     # With the lowest threshold, the loops are the candidates that pass every other test.
     with LoopDetector(_without_map(config).updated({"min_score": 0.1})) as detector:
-        for position, arrival in course.arrivals.items():
-            result = detector.conclude(arrival)
+        for position, described in course.described_frames.items():
+            result = detector.conclude(described)
             positions[result.keyframe] = position
             passed = {loop.match for loop in result.loops}
             rows += [

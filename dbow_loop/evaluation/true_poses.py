@@ -12,7 +12,8 @@ from dbow_loop.config import Config
 from dbow_loop.errors import InputError
 from dbow_loop.evaluation.bag_poses import BagPoses
 from dbow_loop.evaluation.pair_list import span
-from dbow_loop.mountings import StaticTransforms, parse_mountings
+from dbow_loop.frontend.rigs import parse_mountings
+from dbow_loop.inputs.transforms import StaticTransforms
 from dbow_loop.replay import Recording
 from dbow_loop.replay.trajectory import Trajectory, read_trajectory
 
@@ -117,6 +118,6 @@ def trajectory_beside(path: Path) -> Path | None:
 
 def _mountings(first_camera: str, recording: Recording, config: Config) -> dict[str, np.ndarray]:
     records = islice(recording.records(), _OPENING)
-    given = {record.camera: record.companions.get("mounting") for record in records}
+    given = {record.camera: record.auxiliaries.get("mounting") for record in records}
     given |= {name or first_camera: pose for name, pose in parse_mountings(config.mounting).items()}
     return {name: pose for name, pose in given.items() if pose is not None}

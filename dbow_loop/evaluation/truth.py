@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 
 from dbow_loop.evaluation.criteria import Criteria
-from dbow_loop.evaluation.pose_search import arrivals, earlier_partners
+from dbow_loop.evaluation.pose_search import described_frames, earlier_partners
 from dbow_loop.replay.recording import SECOND_NS
 
 _RESTART_S = 3  # a step back in time that no late frame explains
@@ -131,7 +131,9 @@ class PoseTruth(Truth):
 
         # A camera that stands, however long, closes no loop: it has to leave the place first.
         limits = self._distance, self._angle
-        left = arrivals(rig[frames, :3, 3], Rotation.from_matrix(rig[frames, :3, :3]).as_quat(), *limits)
+        left = described_frames(
+            rig[frames, :3, 3], Rotation.from_matrix(rig[frames, :3, :3]).as_quat(), *limits
+        )
         old = np.minimum(left, np.searchsorted(frames, self._old_enough(criteria.recent)[frames]))
         self._old = np.zeros(len(poses), np.int64)
         self._old[frames] = frames[old]

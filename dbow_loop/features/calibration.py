@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from dbow_loop import rigid
 from dbow_loop.errors import InputError
+from dbow_loop.support import rigid
 
 Numbers = Sequence[float] | np.ndarray
 

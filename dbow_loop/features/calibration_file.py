@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import yaml
 
-from dbow_loop import rigid
 from dbow_loop.errors import InputError
 from dbow_loop.features.calibration import Calibration
+from dbow_loop.support import rigid
 
 MAX_FILE_BYTES = 2**16
 

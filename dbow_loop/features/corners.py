@@ -7,12 +7,13 @@ rest of ORB. Here every pixel is scored without a branch, so a whole vector of t
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from dbow_loop.support.kernels import kernel
 
 RING = 3  # the radius of FAST's circle
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def fast_corners(image: np.ndarray, threshold: int, border: int) -> tuple[np.ndarray, np.ndarray]:
     """The flat index and the contrast of each corner that is `border`, at least RING, from the edges."""
     height, width = image.shape
@@ -35,7 +36,7 @@ def fast_corners(image: np.ndarray, threshold: int, border: int) -> tuple[np.nda
     return found[:count], contrasts[found[:count]]
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _score(pixels: np.ndarray, width: int, contrasts: np.ndarray) -> None:
     """How much brighter or darker than the centre all of the best nine pixels in a row on its ring are."""
     a, b, c, d = pixels, pixels[width:], pixels[2 * width :], pixels[3 * width :]
@@ -49,7 +50,7 @@ def _score(pixels: np.ndarray, width: int, contrasts: np.ndarray) -> None:
         contrasts[x] = max(np.uint8(brighter), np.uint8(darker))
 
 
-@njit(inline="always")
+@kernel(inline="always")
 def _best_arc(ring: Any, worse: Any, better: Any) -> Any:
     """The worst pixel of the best arc. It is written out, because a loop here would not vectorise."""
     a, b, c, d, e, f, g, h, i, j, k, m, n, o, p, q = ring
@@ -70,7 +71,7 @@ def _best_arc(ring: Any, worse: Any, better: Any) -> Any:
     )
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _keep_peaks(contrasts: np.ndarray, width: int, threshold: Any, peaks: np.ndarray) -> None:
     """Mark the pixels that beat the threshold and their eight neighbours."""
     above, row, below = contrasts, contrasts[width:], contrasts[2 * width :]

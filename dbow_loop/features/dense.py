@@ -2,7 +2,8 @@
 
 import cv2
 import numpy as np
-from numba import njit
+
+from dbow_loop.support.kernels import kernel
 
 SIDE = 256  # of the thumbnail that is described
 GRID = 28  # patches along each side
@@ -16,6 +17,17 @@ _SPAN = GRID + CELLS - 1  # neighbouring patches share their cells
 def make_thumbnail(grey: np.ndarray) -> np.ndarray:
     """Scale an image of any shape to SIDE × SIDE."""
     return scaled(grey, SIDE, SIDE)
+
+
+def encode_thumbnail(thumbnail: np.ndarray) -> bytes:
+    return cv2.imencode(".jpg", thumbnail, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes()
+
+
+def decode_thumbnail(jpeg: bytes) -> np.ndarray:
+    image = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE) if jpeg else None
+    if image is None or image.shape != (SIDE, SIDE):
+        raise ValueError("a thumbnail cannot be decoded")
+    return np.asarray(image)
 
 
 def scaled(grey: np.ndarray, width: int, height: int) -> np.ndarray:
@@ -59,7 +71,7 @@ def grid_regions(rows: int, columns: int) -> np.ndarray:
     return np.kron(down, across).astype(np.float32)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(nogil=True, fastmath=True, error_model="numpy")
 def _cell_histograms(image: np.ndarray) -> np.ndarray:
     """Gradient energy by orientation, pooled with a tent two cells wide."""
     zero, root_two = np.float32(0), np.float32(np.sqrt(2))
@@ -95,7 +107,7 @@ def _cell_histograms(image: np.ndarray) -> np.ndarray:
     return cells
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(nogil=True, fastmath=True, error_model="numpy")
 def _patches(cells: np.ndarray) -> np.ndarray:
     patches = np.empty((GRID * GRID, LENGTH), np.float32)
     for y in range(GRID):

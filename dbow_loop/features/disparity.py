@@ -1,14 +1,15 @@
 """Matching patches along the rows of a rectified pair."""
 
 import numpy as np
-from numba import njit
+
+from dbow_loop.support.kernels import kernel
 
 _RADIUS = 4
 _MIN_CORRELATION = 0.8
 _UNIQUE = 0.6  # limit on the best match's error over that of the best one elsewhere
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "arcp", "nsz"})
+@kernel(nogil=True, fastmath={"reassoc", "contract", "arcp", "nsz"})
 def disparities(left: np.ndarray, right: np.ndarray, pixels: np.ndarray, reach: int) -> np.ndarray:
     """How far left of each pixel its patch lies in `right`, from 0 to `reach`; NaN where unsure."""
     height, width = left.shape

@@ -11,8 +11,7 @@ from dbow_loop.errors import ConfigError, DbowLoopError, FrameError
 from dbow_loop.features.dense import make_thumbnail, scaled
 from dbow_loop.features.keypoints import Features
 from dbow_loop.features.orb import extract_orb
-from dbow_loop.frame import ImageSource
-from dbow_loop.images import read_image, to_grey
+from dbow_loop.images import ImageSource, read_image, to_grey
 
 MIN_SIDE = 48
 _MIN_WORKING_PIXELS = 320 * 240  # below this, ORB's patch covers too much of the view
@@ -67,9 +66,9 @@ class Extractor:
             raise FrameError("the image is blank")
         return View(grey, thumbnail, (width, height))
 
-    def extract(self, view: View, fixtures: np.ndarray | None = None) -> Description:
+    def extract(self, view: View, static_mask: np.ndarray | None = None) -> Description:
         """Extract where neither the user's mask nor `fixtures`, a mask of any size, is 0."""
-        mask = None if fixtures is None else _sized_like(fixtures, view.grey)
+        mask = None if static_mask is None else _sized_like(static_mask, view.grey)
         if self._mask is not None:
             own = cv2.erode(
                 _sized_like(self._mask, view.grey), np.ones((_MASK_MARGIN, _MASK_MARGIN), np.uint8)

@@ -10,11 +10,11 @@ from typing import Any
 
 import cv2
 import numpy as np
-from numba import njit
 
-from dbow_loop.bits import copy_32_bytes
 from dbow_loop.features.corners import RING, fast_corners
 from dbow_loop.features.keypoints import Features
+from dbow_loop.support.intrinsics import copy_32_bytes
+from dbow_loop.support.kernels import kernel
 
 LEVELS = 8
 SCALE = 1.2
@@ -63,7 +63,7 @@ def _mask_for(level: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
     return cv2.erode(cv2.resize(mask, level.shape[::-1], interpolation=cv2.INTER_NEAREST), _CLEARANCE)
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _all_corners(
     pyramid: tuple[np.ndarray, ...], masks: tuple[np.ndarray, ...], count: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -81,7 +81,7 @@ def _all_corners(
     return found[:, :total], octaves[:total]
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _corners(level: np.ndarray, mask: np.ndarray, wanted: int) -> np.ndarray:
     """Up to `wanted` rows of x and y."""
     found, contrasts = fast_corners(level, _fast_threshold(level, mask), _BORDER)
@@ -93,7 +93,7 @@ def _corners(level: np.ndarray, mask: np.ndarray, wanted: int) -> np.ndarray:
     return _chosen(level.shape, corners[:count], strengths[:count], wanted)
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _fast_threshold(level: np.ndarray, mask: np.ndarray) -> int:
     """Follow the typical contrast: dim or blurred images keep their corners, and busy ones stay quick."""
     total = count = 0
@@ -107,7 +107,7 @@ def _fast_threshold(level: np.ndarray, mask: np.ndarray) -> int:
     return max(3, round(1.6 * total / max(count, 1)))
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _chosen(shape: tuple[int, int], corners: np.ndarray, strengths: np.ndarray, wanted: int) -> np.ndarray:
     """Every cell's strongest corner, then every cell's second, and so on."""
     rows, columns = shape[0] - 2 * _MARGIN, shape[1] - 2 * _MARGIN
@@ -126,7 +126,7 @@ def _chosen(shape: tuple[int, int], corners: np.ndarray, strengths: np.ndarray, 
     return chosen
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _order(keys: np.ndarray) -> np.ndarray:
     """A stable argsort of bytes."""
     places, order = np.zeros(257, np.int32), np.empty(len(keys), np.int32)
@@ -140,7 +140,7 @@ def _order(keys: np.ndarray) -> np.ndarray:
     return order
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _orientations(level: np.ndarray, corners: np.ndarray) -> np.ndarray:
     """ORB's intensity-centroid angle, which OpenCV computes only for corners that it chose itself."""
     patch = np.empty(_MOMENTS.shape[1], np.uint8)

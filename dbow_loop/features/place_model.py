@@ -8,15 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from dbow_loop.array_file import read_arrays, write_arrays
 from dbow_loop.encoders.fisher import FisherEncoder
 from dbow_loop.errors import InputError
 from dbow_loop.features.dense import GRID, LENGTH, dense_gradients, grid_regions, patches_within
 from dbow_loop.features.patches import Patches
+from dbow_loop.support.array_file import read_arrays, write_arrays
 
 DEFAULT_PATH = Path(__file__).parents[1] / "vocab" / "place.npz"
 COMPONENTS = 32
 DIMENSIONS = 256
+PATCH_LENGTH = 127  # of a patch as it is stored, in int8
 _GAUSSIANS = 32
 _KIND, _VERSION = "place model", 1
 

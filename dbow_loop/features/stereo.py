@@ -5,11 +5,11 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from dbow_loop import rigid
 from dbow_loop.errors import FrameError
 from dbow_loop.features.calibration import Calibration
 from dbow_loop.features.dense import scaled
 from dbow_loop.features.disparity import disparities
+from dbow_loop.support import rigid
 
 _DISPARITY_NOISE = 0.25  # pixels
 _MIN_DISPARITY = 0.5

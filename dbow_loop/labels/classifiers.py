@@ -6,9 +6,9 @@ from typing import ClassVar, TypeVar
 
 import numpy as np
 
-from dbow_loop.array_file import Layout
 from dbow_loop.encoders.contract import check_counts, checked_arrays, checked_set, squared_distances
 from dbow_loop.errors import InputError
+from dbow_loop.support.array_file import Layout
 
 Name = TypeVar("Name")
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from dbow_loop.array_file import parse_arrays, reading, write_arrays
 from dbow_loop.encoders.fisher import FisherEncoder
 from dbow_loop.encoders.soft_words import SoftWordsEncoder
 from dbow_loop.errors import InputError
 from dbow_loop.features.dense import GRID, LENGTH, dense_gradients
 from dbow_loop.features.patches import checked_thumbnail
 from dbow_loop.labels.classifiers import Neighbours, SupportVectors, ranked
+from dbow_loop.support.array_file import parse_arrays, reading, write_arrays
 
 # These names are stored in the files. A change to the descriptor or to any array needs a new version.
 _KIND, _VERSION = "label model", 1

@@ -1,4 +1,4 @@
-"""The camera topics of a ROS 1 or ROS 2 bag as frames, each with its companions."""
+"""The camera topics of a ROS 1 or ROS 2 bag as frames, each with its auxiliary inputs."""
 
 import re
 from collections import Counter
@@ -12,11 +12,11 @@ import yaml
 
 from dbow_loop.config import Config
 from dbow_loop.errors import FrameError, InputError
-from dbow_loop.joiner import Companion
-from dbow_loop.messages import features_from, raw_fields, stamp_of
-from dbow_loop.mountings import StaticTransforms
+from dbow_loop.inputs.messages import features_from, raw_fields, stamp_of
+from dbow_loop.inputs.synchronizer import Auxiliary
+from dbow_loop.inputs.transforms import StaticTransforms
 from dbow_loop.replay.bag_file import BagFile
-from dbow_loop.replay.bag_joiner import BagJoiner
+from dbow_loop.replay.bag_synchronizer import BagSynchronizer
 from dbow_loop.replay.bag_topics import BagTopics, Named
 from dbow_loop.replay.folder import visible_files
 from dbow_loop.replay.recording import CompressedImage, RawImage, Record, Recording
@@ -58,29 +58,29 @@ class Bag(Recording):
         self._counts, self._config = counts, config
         names = ", ".join(camera.frames.name for camera in self._cameras)
         self.description = f"bag{f' in {len(files)} parts' if len(files) > 1 else ''}, {names}"
-        self.companions = list(dict.fromkeys(t.name for c in self._cameras for t in c.companions.values()))
+        self.auxiliaries = list(dict.fromkeys(t.name for c in self._cameras for t in c.auxiliaries.values()))
 
     def __len__(self) -> int:
         return sum(self._counts[camera.frames] for camera in self._cameras)
 
     def _read(self) -> Iterator[Record]:
-        joiner = BagJoiner(self._cameras, self._config, self._static_transforms(), self.warn)
+        synchronizer = BagSynchronizer(self._cameras, self._config, self._static_transforms(), self.warn)
         cameras = {camera.frames for camera in self._cameras}
-        companions = {topic for camera in self._cameras for topic in camera.companions.values()}
+        auxiliaries = {topic for camera in self._cameras for topic in camera.auxiliaries.values()}
         last = dict.fromkeys(cameras, (0, ""))  # each camera's stamp and frame_id
         counts = Counter[Topic]()
-        for topic, message in self._messages(cameras | companions):
-            if topic in companions and message is not None:
-                joiner.add_companion(topic, message)
+        for topic, message in self._messages(cameras | auxiliaries):
+            if topic in auxiliaries and message is not None:
+                synchronizer.add_auxiliary(topic, message)
             if topic in cameras:
                 name = f"message {counts[topic]}" + (f" of {topic.name}" if len(cameras) > 1 else "")
                 counts[topic] += 1
                 # A damaged message's stamp is lost, and any other guess could pass for a jump in time.
                 guess = last[topic][0] + 1, last[topic][1]
                 last[topic] = guess if message is None else (stamp_of(message), message.header.frame_id)
-                joiner.add_record(topic, _record(name, *last[topic], message))
-            yield from joiner.ready()
-        yield from joiner.flush()
+                synchronizer.add_record(topic, _record(name, *last[topic], message))
+            yield from synchronizer.ready()
+        yield from synchronizer.flush()
 
     def _messages(self, topics: set[Topic]) -> Iterator[tuple[Topic, Any]]:
         """A damaged message is None."""
@@ -95,7 +95,7 @@ class Bag(Recording):
         """Read first, because a recorder may have got them after the first images."""
         transforms = StaticTransforms()
         if any(
-            camera.companions.keys() & {Companion.ODOMETRY, Companion.TRIGGER} for camera in self._cameras
+            camera.auxiliaries.keys() & {Auxiliary.ODOMETRY, Auxiliary.TRIGGER} for camera in self._cameras
         ):
             topics = {
                 t for t in self._counts if t.type == _TRANSFORMS and t.name.split("/")[-1] == "tf_static"

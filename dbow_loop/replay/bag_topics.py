@@ -7,37 +7,37 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dbow_loop.errors import InputError
-from dbow_loop.joiner import Companion
+from dbow_loop.inputs.synchronizer import Auxiliary
 from dbow_loop.replay.salvage import Topic
 
 COMPRESSED, CLOUD = "sensor_msgs/msg/CompressedImage", "sensor_msgs/msg/PointCloud2"
 OPTIONS = {
-    Companion.CAMERA_INFO: "--camera-info",
-    Companion.DEPTH: "--depth",
-    Companion.RIGHT: "--right",
-    Companion.ODOMETRY: "--odometry",
-    Companion.TRIGGER: "--trigger",
+    Auxiliary.CAMERA_INFO: "--camera-info",
+    Auxiliary.DEPTH: "--depth",
+    Auxiliary.RIGHT: "--right",
+    Auxiliary.ODOMETRY: "--odometry",
+    Auxiliary.TRIGGER: "--trigger",
 }
 NONE = "none"  # in place of a topic's name: do without
 
 _IMAGES, _INFO = ("sensor_msgs/msg/Image", COMPRESSED), ("sensor_msgs/msg/CameraInfo",)
 _POSES = ("nav_msgs/msg/Odometry", "geometry_msgs/msg/PoseStamped")
 _TYPES = {
-    Companion.CAMERA_INFO: _INFO,
-    Companion.DEPTH: _IMAGES,
-    Companion.RIGHT: _IMAGES,
-    Companion.ODOMETRY: _POSES,
-    Companion.TRIGGER: (*_POSES, "std_msgs/msg/Header"),
+    Auxiliary.CAMERA_INFO: _INFO,
+    Auxiliary.DEPTH: _IMAGES,
+    Auxiliary.RIGHT: _IMAGES,
+    Auxiliary.ODOMETRY: _POSES,
+    Auxiliary.TRIGGER: (*_POSES, "std_msgs/msg/Header"),
 }
-_OF_THE_RIG = {Companion.ODOMETRY: ("odom", "odometry"), Companion.TRIGGER: ("trigger",)}
+_OF_THE_RIG = {Auxiliary.ODOMETRY: ("odom", "odometry"), Auxiliary.TRIGGER: ("trigger",)}
 _PAIRS = (("left", "right"), ("infra1", "infra2"), ("cam0", "cam1"))
 
-Named = dict[Companion, Sequence[str]]  # the user's choice: one topic for each camera
+Named = dict[Auxiliary, Sequence[str]]  # the user's choice: one topic for each camera
 
 
 class CameraTopics(NamedTuple):
     frames: Topic
-    companions: dict[Companion, Topic]
+    auxiliaries: dict[Auxiliary, Topic]
 
 
 class BagTopics:
@@ -51,20 +51,20 @@ class BagTopics:
             raise InputError("--topic names the same topic twice")
         chosen = []
         for position, camera in enumerate(cameras):
-            companions = {}
-            for companion, option in OPTIONS.items():
-                names = list(named.get(companion, ()))
-                if len(names) == 1 and (companion in _OF_THE_RIG or names == [NONE]):
+            auxiliaries = {}
+            for auxiliary, option in OPTIONS.items():
+                names = list(named.get(auxiliary, ()))
+                if len(names) == 1 and (auxiliary in _OF_THE_RIG or names == [NONE]):
                     names *= len(cameras)
                 if len(names) not in (0, len(cameras)):
                     raise InputError(f"give {option} once for each --topic, with {NONE} for a camera without")
                 if not names:
-                    companions[companion] = self._usual(companion, camera)
+                    auxiliaries[auxiliary] = self._usual(auxiliary, camera)
                 elif names[position] != NONE:
-                    companions[companion] = self._named(names[position], _TYPES[companion], option)
-            if right := companions.get(Companion.RIGHT):
-                companions[Companion.RIGHT_INFO] = self._usual(Companion.CAMERA_INFO, right)
-            chosen.append(CameraTopics(camera, {kind: topic for kind, topic in companions.items() if topic}))
+                    auxiliaries[auxiliary] = self._named(names[position], _TYPES[auxiliary], option)
+            if right := auxiliaries.get(Auxiliary.RIGHT):
+                auxiliaries[Auxiliary.RIGHT_INFO] = self._usual(Auxiliary.CAMERA_INFO, right)
+            chosen.append(CameraTopics(camera, {kind: topic for kind, topic in auxiliaries.items() if topic}))
         return chosen
 
     def _of(self, types: Sequence[str]) -> list[Topic]:
@@ -90,7 +90,7 @@ class BagTopics:
             problem = "has no images; its topics are" if self._counts else "has no messages"
             raise InputError(f"{self._path} {problem} {self._listing(sorted(self._counts))}".rstrip())
         taken = {name.strip("/") for names in named.values() for name in names}
-        rights = {self._usual(Companion.RIGHT, topic) for topic in images}
+        rights = {self._usual(Auxiliary.RIGHT, topic) for topic in images}
         cameras = [t for t in images if not (_is_depth(t) or t in rights or t.name.strip("/") in taken)]
         if len(cameras or images) > 1:
             raise InputError(
@@ -98,29 +98,29 @@ class BagTopics:
             )
         return (cameras or images)[0]
 
-    def _usual(self, companion: Companion, camera: Topic) -> Topic | None:
+    def _usual(self, auxiliary: Auxiliary, camera: Topic) -> Topic | None:
         """The topic that ROS's naming conventions give the camera, if there is exactly one."""
-        folder, topics = _parts(camera)[:-1], [t for t in self._of(_TYPES[companion]) if t != camera]
-        if companion is Companion.CAMERA_INFO:
+        folder, topics = _parts(camera)[:-1], [t for t in self._of(_TYPES[auxiliary]) if t != camera]
+        if auxiliary is Auxiliary.CAMERA_INFO:
             topics = [t for t in topics if _parts(t) == [*folder, "camera_info"]]
-        elif companion is Companion.DEPTH:
+        elif auxiliary is Auxiliary.DEPTH:
             topics = [t for t in topics if _is_depth(t)]
             topics = [t for t in topics if re.search("align|regist", t.name)] or topics
-        elif companion is Companion.RIGHT:
+        elif auxiliary is Auxiliary.RIGHT:
             name = "/".join(_parts(camera))
             twins = {name.replace(*pair) for pair in _PAIRS} | {
                 "/".join([*folder, "right", _parts(camera)[-1]])
             }
             twins.discard(name)
             topics = [
-                t for t in topics if "/".join(_parts(t)) in twins and self._usual(Companion.CAMERA_INFO, t)
+                t for t in topics if "/".join(_parts(t)) in twins and self._usual(Auxiliary.CAMERA_INFO, t)
             ]
         else:
             # Only in the camera's namespace or above, so never another robot's or /ground_truth/odom.
-            topics = [t for t in topics if _parts(t)[-1] in _OF_THE_RIG[companion]]
+            topics = [t for t in topics if _parts(t)[-1] in _OF_THE_RIG[auxiliary]]
             topics = [t for t in topics if _parts(t)[:-1] == folder[: len(_parts(t)) - 1]]
         shared = [_shared(_parts(topic)[:-1], folder) for topic in topics]
-        if companion is Companion.DEPTH and len([t for t in self._of(_IMAGES) if not _is_depth(t)]) > 1:
+        if auxiliary is Auxiliary.DEPTH and len([t for t in self._of(_IMAGES) if not _is_depth(t)]) > 1:
             shared = [count or -1 for count in shared]  # of several cameras, it could be any one's
         nearest = [topic for topic, count in zip(topics, shared, strict=True) if count == max(0, *shared)]
         return nearest[0] if len(nearest) == 1 else None

@@ -6,18 +6,18 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
-from dbow_loop import rigid
 from dbow_loop.config import Config
 from dbow_loop.errors import InputError
 from dbow_loop.features.calibration import Calibration
 from dbow_loop.features.calibration_file import read_calibration
 from dbow_loop.images import read_image
-from dbow_loop.joiner import STEREO_SHARE
+from dbow_loop.inputs.stamped import Stamped
+from dbow_loop.inputs.synchronizer import STEREO_SHARE
 from dbow_loop.replay.data_set_sensors import kitti_calibration, read_tum_depth
 from dbow_loop.replay.folder import IMAGE_SUFFIXES, ImageFiles, image_files, without_strays
 from dbow_loop.replay.recording import SECOND_NS
 from dbow_loop.replay.stamps import Row, read_dated_rows, read_stamped_rows
-from dbow_loop.stamped import Stamped
+from dbow_loop.support import rigid
 
 _IMAGE_NAME = re.compile(rf"(?i)([^,;\0]+?({'|'.join(map(re.escape, IMAGE_SUFFIXES))}))([\"'\s,;]|$)")
 

@@ -12,9 +12,9 @@ from typing import Any
 
 from dbow_loop.errors import InputError
 from dbow_loop.images import read_image_bytes
+from dbow_loop.inputs.stamped import Stamped
 from dbow_loop.replay.recording import DEFAULT_CAMERA, SECOND_NS, CompressedImage, Record, Recording
 from dbow_loop.replay.stamps import epoch_unit_ns
-from dbow_loop.stamped import Stamped
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".pgm", ".ppm", ".pnm", ".tif", ".tiff", ".webp"}
 
@@ -46,11 +46,11 @@ class ImageFiles(Recording):
 
     def _read(self) -> Iterator[Record]:
         for stamp_ns, path in self.files:
-            companions = dict(self.constants)
+            auxiliaries = dict(self.constants)
             for name, (stream, tolerance_ns) in self.streams.items():
                 if found := stream.nearest(stamp_ns, tolerance_ns):
-                    companions[name] = found[1]
-            yield Record(path.name, stamp_ns, self._camera, partial(_load, path), companions)
+                    auxiliaries[name] = found[1]
+            yield Record(path.name, stamp_ns, self._camera, partial(_load, path), auxiliaries)
 
 
 def open_image_folder(path: Path) -> ImageFiles | None:

@@ -8,7 +8,8 @@ import numpy as np
 from dbow_loop.config import Config
 from dbow_loop.errors import InputError
 from dbow_loop.features.calibration_file import read_calibration
-from dbow_loop.joiner import Companion
+from dbow_loop.inputs.stamped import Stamped, pose_at
+from dbow_loop.inputs.synchronizer import Auxiliary
 from dbow_loop.replay.bag import Bag, bag_files
 from dbow_loop.replay.bag_topics import NONE, OPTIONS, Named
 from dbow_loop.replay.data_sets import open_data_set
@@ -16,7 +17,6 @@ from dbow_loop.replay.folder import ImageFiles, open_image_folder
 from dbow_loop.replay.recording import Recording
 from dbow_loop.replay.trajectory import read_trajectory
 from dbow_loop.replay.video import VIDEO_SUFFIXES, Video
-from dbow_loop.stamped import Stamped, pose_at
 
 MIN_RATE, MAX_RATE = 0.001, 10_000
 
@@ -31,16 +31,16 @@ def open_input(
     """Open a bag, a video, a data set or a folder of images, or raise InputError.
 
     `topic` picks a bag's camera topics or a data set's camera. `rate`, in frames a second, replaces the
-    input's own stamps; images that have none come one a second. `named` picks a bag's companion topics in
+    input's own stamps; images that have none come one a second. `named` picks a bag's auxiliary topics in
     place of the usual ones. Its odometry may also be a trajectory file, for any input.
     """
     if rate is not None and not MIN_RATE <= rate <= MAX_RATE:
         raise InputError(f"the rate must be from {MIN_RATE} to {MAX_RATE} frames a second, not {rate}")
     path, config, named = Path(path), config or Config(), dict(named or {})
-    odometry = [Path(name) for name in named.get(Companion.ODOMETRY, ()) if name != NONE]
+    odometry = [Path(name) for name in named.get(Auxiliary.ODOMETRY, ()) if name != NONE]
     from_file = len(odometry) == 1 and odometry[0].is_file()
     if from_file:
-        named[Companion.ODOMETRY] = [NONE]
+        named[Auxiliary.ODOMETRY] = [NONE]
     recording = _recognise(path, [topic] if isinstance(topic, str) else list(topic or ()), config, named)
     recording.rate = rate
     if not isinstance(recording, Bag):
@@ -53,24 +53,24 @@ def open_input(
 
 
 def _check_no_topics(path: Path, named: Named) -> None:
-    for companion, names in named.items():
+    for auxiliary, names in named.items():
         for name in set(names) - {NONE}:
-            if companion is Companion.ODOMETRY:
+            if auxiliary is Auxiliary.ODOMETRY:
                 raise InputError(f"--odometry needs one trajectory file, and {name} is none")
-            raise InputError(f"{path} has no topics to choose {OPTIONS[companion]} {name} from")
+            raise InputError(f"{path} has no topics to choose {OPTIONS[auxiliary]} {name} from")
 
 
 def _add_folder_sensors(recording: ImageFiles, path: Path, config: Config, named: Named) -> None:
     if "calibration" not in recording.constants and (path / "camera.yaml").exists():
         with recording.optional("the calibration"):
             recording.constants["calibration"] = read_calibration(path / "camera.yaml", config.rectified())
-    for companion, field in ((Companion.DEPTH, "depth"), (Companion.RIGHT, "right")):
-        if named.get(companion):
+    for auxiliary, field in ((Auxiliary.DEPTH, "depth"), (Auxiliary.RIGHT, "right")):
+        if named.get(auxiliary):
             recording.streams.pop(field, None)
-    if named.get(Companion.CAMERA_INFO):
+    if named.get(Auxiliary.CAMERA_INFO):
         recording.constants.clear()
     used = [*(["calibration"] if recording.constants.get("calibration") else []), *recording.streams]
-    recording.companions = [name.replace("right", "stereo") for name in used]
+    recording.auxiliaries = [name.replace("right", "stereo") for name in used]
 
 
 def _add_odometry(recording: Recording, path: Path, config: Config) -> None:
@@ -85,7 +85,7 @@ def _add_odometry(recording: Recording, path: Path, config: Config) -> None:
         raise InputError(
             f"{path} has {len(trajectory.poses)} poses without stamps for {len(recording)} frames"
         )
-    recording.companions = [*recording.companions, f"odometry {path}"]
+    recording.auxiliaries = [*recording.auxiliaries, f"odometry {path}"]
 
 
 def _recognise(path: Path, topics: list[str], config: Config, named: Named) -> Recording:

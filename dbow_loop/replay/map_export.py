@@ -5,16 +5,16 @@ from collections.abc import Iterable, Sequence
 from io import StringIO
 from pathlib import Path
 
-from dbow_loop import rigid
-from dbow_loop.array_file import replacing
-from dbow_loop.database.store import Store, StoredLoop
 from dbow_loop.errors import InputError
+from dbow_loop.map.store import Store, StoredLoop
 from dbow_loop.replay import output
 from dbow_loop.replay.details import as_text
 from dbow_loop.replay.pose_graph import g2o_lines, loop_edges, odometry_edges
 from dbow_loop.replay.stamps import format_stamp
 from dbow_loop.result import KeyframeInfo
 from dbow_loop.sensors import Sensors
+from dbow_loop.support import rigid
+from dbow_loop.support.array_file import replacing
 
 KEYFRAMES, GRAPH, IMAGES = "keyframes.csv", "graph.g2o", "images"
 _ODOMETRY = tuple(f"odometry_{name}" for name in ("x", "y", "z", "qx", "qy", "qz", "qw"))
@@ -37,7 +37,7 @@ def export_map(path: Path, folder: Path) -> list[str]:
     """Write the files, and return a line about each."""
     with Store.inspect(path) as store:
         sensors = {info: store.sensors(info.id) for info in store.keyframes()}
-        loops, active = list(store.loops()), {stop.info.id for stop, _ in store.active()}
+        loops, active = list(store.loops()), {entry.info.id for entry, _ in store.active()}
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file, and the output needs a folder")
         if store.file.path in [(folder / name).resolve() for name in (KEYFRAMES, output.LOOPS, GRAPH)]:

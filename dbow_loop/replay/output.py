@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from dbow_loop.config import Config
-from dbow_loop.database.store import StoredLoop
 from dbow_loop.errors import InputError
+from dbow_loop.map.store import StoredLoop
 from dbow_loop.parameter_file import write_config
 from dbow_loop.replay.details import FRAME_COLUMNS, FRAMES, MATCH_COLUMNS, MATCHES, frame_row, match_row
 from dbow_loop.replay.stamps import format_stamp

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbow_loop import rigid
-from dbow_loop.database.store import StoredLoop
+from dbow_loop.map.store import StoredLoop
 from dbow_loop.result import KeyframeInfo, Pose, PoseKind
 from dbow_loop.sensors import Sensors
+from dbow_loop.support import rigid
 
 # The map holds no covariance of the odometry, so its edges get this one. Each pair is metres and radians.
 _NOISE = np.array([0.005, 0.001])

@@ -52,11 +52,11 @@ class Record:
     stamp_ns: int
     camera: str
     load: Callable[[], StoredImage]  # safe on any thread and at any later time; raises FrameError
-    companions: Mapping[str, Any] = field(default_factory=dict)  # the keyword fields of its Frame
+    auxiliaries: Mapping[str, Any] = field(default_factory=dict)  # the keyword fields of its Frame
 
     def frame(self) -> Frame:
-        image = None if self.companions.get("features") else lambda: self.load().decode()
-        return Frame(image, self.stamp_ns, self.camera, **self.companions)
+        image = None if self.auxiliaries.get("features") else lambda: self.load().decode()
+        return Frame(image, self.stamp_ns, self.camera, **self.auxiliaries)
 
 
 class Recording(ABC):
@@ -68,7 +68,7 @@ class Recording(ABC):
     def __init__(self) -> None:
         self.rate: float | None = None  # frames a second, to replace the input's own stamps
         self.odometry: Callable[[int, int], np.ndarray | None] | None = None  # by index and stamp
-        self.companions: list[str] = []  # what comes with the frames, for the user
+        self.auxiliaries: list[str] = []  # what comes with the frames, for the user
         self.warnings: list[str] = []  # what could not be read; complete only after a reading
 
     @abstractmethod
@@ -86,7 +86,7 @@ class Recording(ABC):
                 record = replace(record, stamp_ns=round(counts[record.camera] * SECOND_NS / self.rate))
                 counts[record.camera] += 1
             if self.odometry and (pose := self.odometry(index, record.stamp_ns)) is not None:
-                record = replace(record, companions={**record.companions, "odometry": pose, "rig": "file"})
+                record = replace(record, auxiliaries={**record.auxiliaries, "odometry": pose, "rig": "file"})
                 located = True
             yield record
         if self.odometry and not located:

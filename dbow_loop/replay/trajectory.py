@@ -11,7 +11,7 @@ from dbow_loop.errors import InputError
 from dbow_loop.replay.number_table import NumberTable
 from dbow_loop.replay.recording import SECOND_NS
 from dbow_loop.replay.stamps import epoch_unit_ns
-from dbow_loop.rigid import skew
+from dbow_loop.support.rigid import skew
 
 _TUM, _EUROC = [0, 1, 2, 3, 4, 5, 6, 7], [0, 1, 2, 3, 5, 6, 7, 4]  # the columns of t x y z qx qy qz qw
 _EUROC_WIDTHS = (11, 17)  # with the velocity, and with the biases too

@@ -1,4 +1,4 @@
-"""One camera topic and its companions, joined into frames. It lives on the executor's thread."""
+"""One camera topic and its auxiliary inputs, joined into frames. It lives on the executor's thread."""
 
 import time
 from collections import deque
@@ -15,8 +15,8 @@ from std_msgs.msg import Header
 
 from dbow_loop.config import Config
 from dbow_loop.frame import Frame
-from dbow_loop.joiner import Companion, Joiner
-from dbow_loop.messages import frame_from
+from dbow_loop.inputs.messages import frame_from
+from dbow_loop.inputs.synchronizer import Auxiliary, Synchronizer
 from dbow_loop.ros.health import QUIET_SECONDS, Health
 from dbow_loop.ros.inputs import Input, published_types
 from dbow_loop.ros.messages import IMAGE_TYPES, depth_type, image_topic
@@ -51,43 +51,43 @@ class Camera:
         self.topics = topics
         self._node, self._config, self._transforms, self._health = node, config, transforms, health
         self._admit, self._deliver = admit, deliver
-        self._joiner = self._new_joiner()
-        self._waiting: deque[tuple[float, Header]] = deque()  # the joiner's frames, with their arrival
+        self._synchronizer = self._new_synchronizer()
+        self._waiting: deque[tuple[float, Header]] = deque()  # the synchronizer's frames, with their arrival
         self._last_arrival = time.monotonic()
         self._is_followed = False
         self._world = self._body = ""
 
-        # The executor serves subscriptions in this order, so companions that are there go in first.
+        # The executor serves subscriptions in this order, so auxiliary inputs that are there go in first.
         image_type = IMAGE_TYPES[config.image_transport]
-        self._companions: dict[Companion, Input] = {}
-        self._subscribe(Companion.CAMERA_INFO, CameraInfo, _IMAGE_HISTORY)
-        self._subscribe(Companion.RIGHT_INFO, CameraInfo, _IMAGE_HISTORY)
-        self._subscribe(Companion.DEPTH, depth_type(topics.names[Companion.DEPTH.value]), _IMAGE_HISTORY)
-        self._subscribe(Companion.RIGHT, image_type, _IMAGE_HISTORY)
-        self._subscribe(Companion.ODOMETRY, Odometry, _POSE_HISTORY)
+        self._auxiliaries: dict[Auxiliary, Input] = {}
+        self._subscribe(Auxiliary.CAMERA_INFO, CameraInfo, _IMAGE_HISTORY)
+        self._subscribe(Auxiliary.RIGHT_INFO, CameraInfo, _IMAGE_HISTORY)
+        self._subscribe(Auxiliary.DEPTH, depth_type(topics.names[Auxiliary.DEPTH.value]), _IMAGE_HISTORY)
+        self._subscribe(Auxiliary.RIGHT, image_type, _IMAGE_HISTORY)
+        self._subscribe(Auxiliary.ODOMETRY, Odometry, _POSE_HISTORY)
         self._features = self._input(FEATURES, PointCloud2, self._on_features, _IMAGE_HISTORY)
         self._images = self._input(IMAGE, image_type, self._on_image, _IMAGE_HISTORY)
 
     def follow_publishers(self) -> None:
-        """Wait for the companions that have a publisher, and for no others."""
-        trigger = Companion.TRIGGER
+        """Wait for the auxiliary inputs that have a publisher, and for no others."""
+        trigger = Auxiliary.TRIGGER
         self._follow_trigger()
-        for source in (self._images, self._features, *self._companions.values()):
+        for source in (self._images, self._features, *self._auxiliaries.values()):
             source.follow_publishers()
-        for companion in Companion:
+        for auxiliary in Auxiliary:
             # A user who names a trigger wants no other keyframes, also before the stack has started.
-            if self._is_published(companion) or (companion is trigger and "trigger" in self.topics.remapped):
-                self._joiner.expect(companion)
+            if self._is_published(auxiliary) or (auxiliary is trigger and "trigger" in self.topics.remapped):
+                self._synchronizer.expect(auxiliary)
             else:
-                self._joiner.forget(companion)
+                self._synchronizer.forget(auxiliary)
 
     def check(self) -> None:
         """Release what has waited too long, and report what is missing. Call it once a second."""
         self.follow_publishers()
-        self._pass_on(self._joiner.ready())
-        # The joiner counts time in later frames' stamps, and those stop coming when the camera does.
+        self._pass_on(self._synchronizer.ready())
+        # The synchronizer counts time in later frames' stamps, and those stop coming when the camera does.
         while self._waiting and time.monotonic() - self._waiting[0][0] > self._config.sync_wait:
-            self._pass_on([self._joiner.release_oldest()])
+            self._pass_on([self._synchronizer.release_oldest()])
         silence = time.monotonic() - self._last_arrival
         if silence > QUIET_SECONDS - 0.5:
             self._health.warn(
@@ -95,47 +95,47 @@ class Camera:
                 f"no image on {self._images.topic} for {silence:.0f} s: {self._explain_silence()}",
             )
         elif self._is_followed:
-            self._check_companions()
+            self._check_auxiliaries()
 
     def reset(self) -> None:
-        """Pass on the frames that wait, and forget every companion's messages."""
-        self._pass_on(self._joiner.flush())
-        self._joiner = self._new_joiner()
+        """Pass on the frames that wait, and forget every auxiliary input's messages."""
+        self._pass_on(self._synchronizer.flush())
+        self._synchronizer = self._new_synchronizer()
         self.follow_publishers()
 
-    def _new_joiner(self) -> Joiner:
-        topic, rig = self.topics.base, self.topics.names[Companion.ODOMETRY.value]
+    def _new_synchronizer(self) -> Synchronizer:
+        topic, rig = self.topics.base, self.topics.names[Auxiliary.ODOMETRY.value]
         warn = partial(self._health.warn, f"joining {topic}")
-        return Joiner(self._config, topic, rig, self._transforms.static.lookup, warn)
+        return Synchronizer(self._config, topic, rig, self._transforms.static.lookup, warn)
 
     def _input(self, role: str, kind: type, callback: Callable[[Any], None], history: int) -> Input:
         topic, on_lost = self.topics.names[role], self._health.lost if role in (IMAGE, FEATURES) else None
         return Input(self._node, kind, topic, self._health.guarded(callback), history, on_lost)
 
-    def _subscribe(self, companion: Companion, kind: type, history: int) -> None:
-        callback = partial(self._on_companion, companion)
-        self._companions[companion] = self._input(companion.value, kind, callback, history)
+    def _subscribe(self, auxiliary: Auxiliary, kind: type, history: int) -> None:
+        callback = partial(self._on_auxiliary, auxiliary)
+        self._auxiliaries[auxiliary] = self._input(auxiliary.value, kind, callback, history)
 
     def _follow_trigger(self) -> None:
         """A subscription needs the trigger's type, which only a publisher tells."""
-        names = published_types(self._node, self.topics.names[Companion.TRIGGER.value])
+        names = published_types(self._node, self.topics.names[Auxiliary.TRIGGER.value])
         kinds = [kind for kind in _TRIGGER_TYPES if kind.__name__ in names]
-        current = self._companions.get(Companion.TRIGGER)
+        current = self._auxiliaries.get(Auxiliary.TRIGGER)
         if kinds and (current is None or current.kind not in kinds):
             if current is not None:
                 current.close()
-            self._subscribe(Companion.TRIGGER, kinds[0], _POSE_HISTORY)
+            self._subscribe(Auxiliary.TRIGGER, kinds[0], _POSE_HISTORY)
 
-    def _is_published(self, companion: Companion) -> bool:
-        return companion in self._companions and self._companions[companion].is_published
+    def _is_published(self, auxiliary: Auxiliary) -> bool:
+        return auxiliary in self._auxiliaries and self._auxiliaries[auxiliary].is_published
 
-    def _on_companion(self, companion: Companion, message: Any) -> None:
-        if companion is Companion.ODOMETRY or (
-            hasattr(message, "pose") and not self._is_published(Companion.ODOMETRY)
+    def _on_auxiliary(self, auxiliary: Auxiliary, message: Any) -> None:
+        if auxiliary is Auxiliary.ODOMETRY or (
+            hasattr(message, "pose") and not self._is_published(Auxiliary.ODOMETRY)
         ):
             self._world, self._body = message.header.frame_id, getattr(message, "child_frame_id", "")
-        self._joiner.add(companion, message)
-        self._pass_on(self._joiner.ready())
+        self._synchronizer.add(auxiliary, message)
+        self._pass_on(self._synchronizer.ready())
 
     def _on_features(self, message: PointCloud2) -> None:
         self._add(message, self._features)
@@ -144,7 +144,7 @@ class Camera:
         self._add(message, self._images)
 
     def _add(self, message: Any, source: Input) -> None:
-        if not self._is_followed:  # the first frame may come before the timer has seen its companions
+        if not self._is_followed:  # the first frame may come before the timer has seen its auxiliary inputs
             self._is_followed = True
             self.follow_publishers()
         if source is self._images and self._features.is_published:
@@ -157,8 +157,8 @@ class Camera:
         self._health.received(self.topics.base, frame, source.is_lossy and not self._config.all_frames)
         if self._admit(message.header):
             self._waiting.append((self._last_arrival, message.header))
-            self._joiner.add_frame(frame)
-            self._pass_on(self._joiner.ready())
+            self._synchronizer.add_frame(frame)
+            self._pass_on(self._synchronizer.ready())
 
     def _pass_on(self, frames: list[Frame]) -> None:
         for frame in frames:
@@ -183,11 +183,11 @@ class Camera:
                     return "it has a publisher, but nothing arrives"
         return "nothing publishes images there; remap `image`, or launch with image:=TOPIC"
 
-    def _check_companions(self) -> None:
-        """Warn of a companion that the user named and that cannot arrive."""
-        for companion in Companion:
-            if companion.value in self.topics.remapped and not self._is_published(companion):
-                topic = self.topics.names[companion.value]
+    def _check_auxiliaries(self) -> None:
+        """Warn of an auxiliary input that the user named and that cannot arrive."""
+        for auxiliary in Auxiliary:
+            if auxiliary.value in self.topics.remapped and not self._is_published(auxiliary):
+                topic = self.topics.names[auxiliary.value]
                 others = " and ".join(sorted(published_types(self._node, topic)))
                 problem = f"carries {others}, which is the wrong type" if others else "has no publisher"
-                self._health.warn(f"missing {topic}", f"{companion.value}: {topic} {problem}")
+                self._health.warn(f"missing {topic}", f"{auxiliary.value}: {topic} {problem}")

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from dbow_loop.errors import DbowLoopError
+from dbow_loop.support.user_folders import provide_ros_log_folder
 
 
 @contextmanager
@@ -15,6 +16,7 @@ def ros_context(arguments: Sequence[str] = ()) -> Iterator[None]:
     except ImportError as error:
         raise DbowLoopError(f"this needs ROS 2; source its setup.bash first ({error})") from error
 
+    provide_ros_log_folder()
     try:
         # rclpy's own handlers would shut the context down under a thread that is publishing.
         rclpy.init(args=list(arguments), signal_handler_options=rclpy.SignalHandlerOptions.NO)

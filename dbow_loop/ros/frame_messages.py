@@ -11,31 +11,31 @@ from nav_msgs.msg import Odometry
 from sensor_msgs.msg import CameraInfo, CompressedImage, PointCloud2
 from std_msgs.msg import Header
 
-from dbow_loop import rigid
 from dbow_loop.errors import FrameError
 from dbow_loop.features.calibration import Calibration
 from dbow_loop.features.keypoints import Features
 from dbow_loop.frame import Frame
 from dbow_loop.images import to_grey
-from dbow_loop.joiner import Companion
+from dbow_loop.inputs.synchronizer import Auxiliary
 from dbow_loop.ros.messages import IMAGE_TYPES, depth_type, to_cloud, to_header, to_image, to_pose
 from dbow_loop.ros.topics import FEATURES, IMAGE
+from dbow_loop.support import rigid
 
 MOUNTING = "mounting"
 _WORLD = "odom"
 
 
 def roles_of(frame: Frame) -> set[str]:
-    """Return the companions that the frame has something for."""
+    """Return the auxiliary inputs that the frame has something for."""
     present = {
         MOUNTING: frame.mounting,
-        Companion.CAMERA_INFO.value: frame.calibration,
-        Companion.RIGHT_INFO.value: frame.right_calibration,
-        Companion.DEPTH.value: frame.depth,
-        Companion.RIGHT.value: frame.right,
+        Auxiliary.CAMERA_INFO.value: frame.calibration,
+        Auxiliary.RIGHT_INFO.value: frame.right_calibration,
+        Auxiliary.DEPTH.value: frame.depth,
+        Auxiliary.RIGHT.value: frame.right,
         # A mounting is looked up under the odometry's child frame.
-        Companion.ODOMETRY.value: frame.mounting if frame.odometry is None else frame.odometry,
-        Companion.TRIGGER.value: frame.keyframe,
+        Auxiliary.ODOMETRY.value: frame.mounting if frame.odometry is None else frame.odometry,
+        Auxiliary.TRIGGER.value: frame.keyframe,
     }
     return {role for role, value in present.items() if value is not None}
 
@@ -49,7 +49,7 @@ def to_messages(
     numbers the rest as `dbow-loop run` does.
     """
     header = to_header(frame.stamp_ns, frame.camera)
-    depth_kind = depth_type(topics[Companion.DEPTH.value])
+    depth_kind = depth_type(topics[Auxiliary.DEPTH.value])
 
     def loaded(source: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
         with suppress(FrameError):
@@ -62,14 +62,14 @@ def to_messages(
 
     makers: dict[str, Callable[[], Any]] = {
         MOUNTING: lambda: to_transform(header, frame.mounting, body),
-        Companion.CAMERA_INFO.value: lambda: to_camera_info(header, frame.calibration),
-        Companion.RIGHT_INFO.value: lambda: to_camera_info(header, frame.right_calibration),
-        Companion.DEPTH.value: lambda: loaded(
+        Auxiliary.CAMERA_INFO.value: lambda: to_camera_info(header, frame.calibration),
+        Auxiliary.RIGHT_INFO.value: lambda: to_camera_info(header, frame.right_calibration),
+        Auxiliary.DEPTH.value: lambda: loaded(
             frame.depth, depth_kind, lambda d: to_depth(header, d, depth_kind)
         ),
-        Companion.RIGHT.value: lambda: image(frame.right),
-        Companion.ODOMETRY.value: lambda: to_odometry(header, frame.odometry, body),
-        Companion.TRIGGER.value: lambda: header,
+        Auxiliary.RIGHT.value: lambda: image(frame.right),
+        Auxiliary.ODOMETRY.value: lambda: to_odometry(header, frame.odometry, body),
+        Auxiliary.TRIGGER.value: lambda: header,
     }
     messages = {role: make() for role, make in makers.items() if role in roles}
     if frame.features is None:

@@ -18,11 +18,11 @@ from dbow_loop.result import KeyframeInfo, Loop, PoseKind, Result, Stage
 QUIET_SECONDS = 5.0  # between two log lines of one kind; also how long a problem stays in /diagnostics
 _WARN, _ERROR = DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 _BEST_EFFORT_ADVICE = "a best-effort camera may be losing frames; see config/fastdds.xml"
-_COMPANIONS = ("calibration", "depth", "right", "odometry", "mounting")  # fields of Frame
+_AUXILIARIES = ("calibration", "depth", "right", "odometry", "mounting")  # fields of Frame
 COUNTS = (
     *("lost", "received", "processed", "dropped", "paused", "ignored", "failed"),
     *("unusable", "late", "stamp gaps"),
-    *(f"with {name}" for name in _COMPANIONS),
+    *(f"with {name}" for name in _AUXILIARIES),
     *("keyframes", "erased", "loops", "metric loops"),
 )
 
@@ -107,7 +107,7 @@ class Health:
     def processed(self, frame: Frame, result: Result, is_stored: bool, seconds: float) -> None:
         with self._lock:
             self._seconds.append(seconds)
-            for name in _COMPANIONS:
+            for name in _AUXILIARIES:
                 self._counts[f"with {name}"] += getattr(frame, name) is not None
         if result.keyframe is not None:
             self.count("keyframes", is_stored)

@@ -12,7 +12,7 @@ from std_msgs.msg import Header
 from dbow_loop.config import Config
 from dbow_loop.detector import LoopDetector
 from dbow_loop.errors import FrameError, InputError
-from dbow_loop.messages import stamp_of
+from dbow_loop.inputs.messages import stamp_of
 from dbow_loop.result import KeyframeInfo
 from dbow_loop.ros.camera import Joined
 from dbow_loop.ros.health import Health

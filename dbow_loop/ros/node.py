@@ -78,7 +78,7 @@ class LoopNode(ConfiguredNode):
         self._worker.add(partial(self._health.guarded(job), *arguments), holds_frame)
 
     def _admit(self, header: Header) -> bool:
-        # Frames are dropped on arrival, so that a burst which a late companion sets free loses none.
+        # Frames are dropped on arrival, so that a burst which a late auxiliary input sets free loses none.
         if self._is_paused:
             self._health.count("paused")
             self._queue(self._jobs.acknowledge, header)
@@ -122,7 +122,9 @@ class LoopNode(ConfiguredNode):
         return text
 
     def _list_topics(self) -> str:
-        for camera in self._cameras:  # a caller that has just advertised a companion can now rely on it
+        for (
+            camera
+        ) in self._cameras:  # a caller that has just advertised an auxiliary input can now rely on it
             camera.follow_publishers()
         return json.dumps([camera.topics.names for camera in self._cameras])
 

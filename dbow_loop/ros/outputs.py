@@ -11,10 +11,10 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import Image, PointCloud2
 from std_msgs.msg import Header, UInt32
 
-from dbow_loop.drawing import draw_match
 from dbow_loop.result import KeyframeInfo, Loop
 from dbow_loop.ros import tables
 from dbow_loop.ros.messages import keyframe_header, to_cloud, to_image, to_path
+from dbow_loop.verification.drawing import draw_match
 
 HISTORY = 1000  # messages that a slow subscriber may fall behind
 PICTURE_HISTORY = 10

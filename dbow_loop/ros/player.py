@@ -33,12 +33,12 @@ class _Channel:
     """One of the node's cameras."""
 
     topics: dict[str, str]  # by role
-    roles: set[str] = field(default_factory=set)  # the companions that it has been sent so far
+    roles: set[str] = field(default_factory=set)  # the auxiliary inputs that it has been sent so far
     rig: str | None = None
 
 
 class Player:
-    """Sends one frame at a time, with its companions, and waits for its header on the node's `~/processed`.
+    """Sends one frame and its auxiliary inputs at a time, and waits for its header on `~/processed`.
 
     `target` is the node's full name. Every wait ends with an error after `timeout` seconds, or as soon as
     `is_alive` says that the node's process is gone.
@@ -135,7 +135,7 @@ class Player:
         }
         if new:
             self._publishers |= new
-            self._ask_for_topics()  # which makes the node look for companions
+            self._ask_for_topics()  # which makes the node look for auxiliary inputs
             for topic in new:
                 self.wait(partial(self._is_subscribed, topic), f"does not subscribe to {topic}")
 

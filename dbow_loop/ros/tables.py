@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbow_loop import rigid
 from dbow_loop.config import PARAMETERS
 from dbow_loop.result import Evidence, KeyframeInfo, Loop, PoseKind
+from dbow_loop.support import rigid
 
 _FRAMES = PARAMETERS["pose_frame"].choices or ()
 _POSE = "tx ty tz qx qy qz qw"

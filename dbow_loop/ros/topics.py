@@ -5,12 +5,12 @@ from rclpy.node import Node
 
 from dbow_loop.config import Config
 from dbow_loop.errors import ConfigError
-from dbow_loop.joiner import Companion
+from dbow_loop.inputs.synchronizer import Auxiliary
 from dbow_loop.ros.messages import image_topic
 
 IMAGE, FEATURES = "image", "features"
-ROLES = (IMAGE, FEATURES, *(companion.value for companion in Companion))
-_BESIDE = {Companion.CAMERA_INFO.value: IMAGE, Companion.RIGHT_INFO.value: Companion.RIGHT.value}
+ROLES = (IMAGE, FEATURES, *(auxiliary.value for auxiliary in Auxiliary))
+_BESIDE = {Auxiliary.CAMERA_INFO.value: IMAGE, Auxiliary.RIGHT_INFO.value: Auxiliary.RIGHT.value}
 
 
 class Topics:

@@ -12,8 +12,8 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.time import Time
 
 from dbow_loop.frame import Frame
-from dbow_loop.messages import pose_from
-from dbow_loop.mountings import StaticTransforms
+from dbow_loop.inputs.messages import pose_from
+from dbow_loop.inputs.transforms import StaticTransforms
 
 _HISTORY = 100
 

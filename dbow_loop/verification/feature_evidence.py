@@ -1,7 +1,7 @@
 """How much two keyframes' matched features say, in units of the score.
 
-A count of inliers says little: a poster gives hundreds, and two hallways dozens. What counts is the spots
-of the view that hold an inlier which no flat object explains.
+A count of inliers says little: a poster gives hundreds, and two hallways dozens. What counts is the
+cells of the view that hold an inlier which no flat object explains.
 """
 
 from dataclasses import dataclass, replace
@@ -9,25 +9,25 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dbow_loop.config import Config
-from dbow_loop.database.keyframe import Keyframe
-from dbow_loop.verification.geometry import (
+from dbow_loop.geometry.coverage import beyond_one_object
+from dbow_loop.geometry.matching import match_keyframes
+from dbow_loop.geometry.two_view import (
     PLANE_PIXELS,
     epipolar_inliers,
     locally_consistent,
+    occupied_cells,
     parallax,
     shift,
-    spots,
 )
-from dbow_loop.verification.matching import match_keyframes
+from dbow_loop.keyframe import Keyframe
 from dbow_loop.verification.objects import Box, outside
-from dbow_loop.verification.spread import beyond_one_object
 
-_CONVINCING_SPOTS = 16.0
+_CONVINCING_OCCUPIED_CELLS = 16.0
 _MAX_PARALLAX = 40.0  # pixels; repeated texture slides further than this along epipolar lines
 _MANY = 40  # among fewer inliers, too many of those off the plane are there by chance
-_PLANE_NOISE = 0.05  # spots that seem off a flat object, for each inlier on it
-_COMPACT = 0.06  # share of a plane's spots that may lie outside one object's window
-# Look-alikes resemble each other from the same viewpoint. Views that have shifted far share fewer spots,
+_PLANE_NOISE = 0.05  # occupied cells that seem off a flat object, for each inlier on it
+_COMPACT = 0.06  # share of a plane's occupied cells that may lie outside one object's window
+# Look-alikes resemble each other from the same viewpoint. Views that have shifted far share fewer cells,
 # and each says more. Shifts are in an image of area 1.
 _ALIGNED, _FAR_SHIFT, _FAR_GAIN = 0.15, 0.4, 2.4
 _FLAT = 0.85  # share of the inliers on such a plane that makes it all there is
@@ -62,17 +62,19 @@ def _weigh(query: Keyframe, other: Keyframe, pairs: np.ndarray, min_inliers: int
     offsets = parallax(query, other, inliers)
     telling = inliers[offsets <= _MAX_PARALLAX]
     flat = inliers[offsets <= PLANE_PIXELS]
-    relief = float(spots(query, inliers[(offsets > PLANE_PIXELS) & (offsets <= _MAX_PARALLAX), 0]).sum())
+    off_plane = float(
+        occupied_cells(query, inliers[(offsets > PLANE_PIXELS) & (offsets <= _MAX_PARALLAX), 0]).sum()
+    )
     box = None
     if (
         len(flat) > _FLAT * len(telling)
-        and _spread(query, other, flat) <= _COMPACT * spots(query, flat[:, 0]).sum()
+        and _spread(query, other, flat) <= _COMPACT * occupied_cells(query, flat[:, 0]).sum()
     ):
         box = np.percentile(query.features.pixels[flat[:, 0]] / query.info.size, [1, 99], axis=0)
-        relief = max(0.0, relief - _PLANE_NOISE * len(flat))
+        off_plane = max(0.0, off_plane - _PLANE_NOISE * len(flat))
     # In one rigid scene nearly every consistent match is an inlier; between look-alikes it is not.
     trust = len(inliers) / len(pairs) * min(1.0, len(inliers) / _MANY)
-    weight = (_spread(query, other, telling) + trust * relief) / _CONVINCING_SPOTS
+    weight = (_spread(query, other, telling) + trust * off_plane) / _CONVINCING_OCCUPIED_CELLS
     moved = shift(query, other, inliers)
     if box is None:
         weight *= float(np.interp(moved, (_ALIGNED, _FAR_SHIFT), (1, _FAR_GAIN)))
@@ -81,4 +83,7 @@ def _weigh(query: Keyframe, other: Keyframe, pairs: np.ndarray, min_inliers: int
 
 def _spread(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> float:
     """Spots beyond any one object, as the mean of both views."""
-    return sum(beyond_one_object(spots(*side), 1) for side in zip((query, other), pairs.T, strict=True)) / 2
+    return (
+        sum(beyond_one_object(occupied_cells(*side), 1) for side in zip((query, other), pairs.T, strict=True))
+        / 2
+    )

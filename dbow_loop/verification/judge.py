@@ -1,28 +1,35 @@
 """One verdict from both channels, geometry and the sequence."""
 
 import math
+from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
 
 from dbow_loop.config import Config
-from dbow_loop.database.keyframe import Keyframe
-from dbow_loop.database.keyframe_map import KeyframeMap
-from dbow_loop.database.route import Stop
+from dbow_loop.frontend.history import CameraHistory
+from dbow_loop.keyframe import Keyframe, KeyframeEntry
+from dbow_loop.map.keyframe_map import KeyframeMap
 from dbow_loop.result import Evidence, Loop, Reason, Stage
-from dbow_loop.verification.candidates import ISLAND, Ranking, island_leaders
-from dbow_loop.verification.consistency import Sighting, Track, extend_tracks, worth_following
-from dbow_loop.verification.evidence import Comparer, Contrast
-from dbow_loop.verification.objects import Box, repeated
+from dbow_loop.retrieval.candidates import ISLAND, Ranking, by_words, island_leaders
+from dbow_loop.verification.consistency import (
+    CandidateEvidence,
+    Hypothesis,
+    extend_hypotheses,
+    worth_following,
+)
+from dbow_loop.verification.evidence import Comparer, NormalisedScore
+from dbow_loop.verification.objects import Box, repeated, without
 
-_CLIMB = 3  # keyframes that a track may gain or lose in one move
-_PROMISING = 2  # new places whose agreement is worth the price of decoys
+_SETTLED = 2.5  # a score that a second search need not better
+_CLIMB = 3  # keyframes that a hypothesis may gain or lose in one move
+_PROMISING = 2  # new places whose agreement is worth the price of negative samples
 
 
 class Verdict(NamedTuple):
     loops: tuple[Loop, ...]
     candidates: tuple[Loop, ...]
     reason: Reason | None
-    tracks: list[Track]  # for the camera's next keyframe
+    hypotheses: list[Hypothesis]  # for the camera's next keyframe
 
     @property
     def best_score(self) -> float:
@@ -30,6 +37,50 @@ class Verdict(NamedTuple):
 
 
 class Judge:
+    """Judges the keyframes of one camera in turn, and keeps its loop hypotheses."""
+
+    def __init__(self, keyframes: KeyframeMap) -> None:
+        self.hypotheses: list[Hypothesis] = []
+        self._keyframes = keyframes
+
+    def decide(
+        self,
+        query: Keyframe,
+        words: Ranking,
+        views: Ranking,
+        recent: set[int],
+        history: CameraHistory,
+        config: Config,
+    ) -> Verdict:
+        keyframes = self._keyframes
+        hypotheses = [found for each in self.hypotheses if (found := self._on_the_map(each))]
+        if history.cut:
+            hypotheses = [each.after_cut() for each in hypotheses]
+        search = _Search(query, keyframes, recent, config, censored=False)
+        verdict = search.decide(words, views, hypotheses, history.moved)
+        poster = search.repeated_object()
+        if poster is not None and verdict.best_score < _SETTLED:  # it may have drawn the search astray
+            query = without(query, poster, history.vocabulary)
+            search = _Search(query, keyframes, recent, config, censored=True)
+            second = search.decide(
+                by_words(query, keyframes, recent, config), views, hypotheses, history.moved
+            )
+            verdict = max(verdict, second, key=lambda each: each.best_score)
+        self.hypotheses = verdict.hypotheses
+        return verdict
+
+    def _on_the_map(self, hypothesis: Hypothesis) -> Hypothesis | None:
+        """A hypothesis whose keyframe was erased or retired goes on from another of the same place."""
+        if hypothesis.entry.info.id in self._keyframes.entries:
+            return hypothesis
+        trajectory = self._keyframes.trajectory(hypothesis.entry.info)
+        if not trajectory.entries:
+            return None
+        entry = trajectory.nearest(hypothesis.entry.distance)
+        return replace(hypothesis, entry=entry) if abs(entry.steps_from(hypothesis.entry)) <= ISLAND else None
+
+
+class _Search:
     """Judges one keyframe."""
 
     def __init__(
@@ -38,14 +89,20 @@ class Judge:
         self._query, self._keyframes, self._recent, self._config = query, keyframes, recent, config
         self._compare = Comparer(query, keyframes, config, censored)
 
-    def decide(self, by_words: Ranking, by_appearance: Ranking, tracks: list[Track], moved: float) -> Verdict:
+    def decide(
+        self, by_words: Ranking, by_appearance: Ranking, hypotheses: list[Hypothesis], moved: float
+    ) -> Verdict:
         config = self._config
-        ahead = (self._follow(track, travel, moved) for track in tracks for travel in track.expected(moved))
+        ahead = (
+            self._follow(hypothesis, distance, moved)
+            for hypothesis in hypotheses
+            for distance in hypothesis.expected(moved)
+        )
         followed = list(filter(None, ahead))
         similar = [row for row in by_words if row[1] >= config.min_similarity]
         proposals = [island_leaders(ranking, self._keyframes) for ranking in (similar, by_appearance)]
-        judged = extend_tracks(tracks, self._sightings(followed, proposals), moved)
-        candidates = tuple(self._loop(track, judged[0].score) for track in judged)
+        judged = extend_hypotheses(hypotheses, self._evidences(followed, proposals), moved)
+        candidates = tuple(self._loop(hypothesis, judged[0].score) for hypothesis in judged)
         loops = tuple(
             loop
             for loop in candidates
@@ -58,71 +115,79 @@ class Judge:
         """What `decide` found in several places at once."""
         return repeated(self._compare.flat_objects())
 
-    def _sightings(self, followed: list[Stop], proposals: list[list[Stop]]) -> list[Sighting]:
-        """Verify the tracks' places and a few new ones, which the channels take turns to propose."""
-        places: list[list[Stop]] = []
-        for stop in followed:
-            _group(places, stop)
+    def _evidences(
+        self, followed: list[KeyframeEntry], proposals: list[list[KeyframeEntry]]
+    ) -> list[CandidateEvidence]:
+        """Verify the hypotheses' places and a few new ones, which the channels take turns to propose."""
+        places: list[list[KeyframeEntry]] = []
+        for entry in followed:
+            _group(places, entry)
         tracked = len(places)
-        for stop in dict.fromkeys(stop for pair in zip_longest(*proposals) for stop in pair if stop):
-            if len(places) < tracked + self._config.candidates or _place_of(places, stop):
-                _group(places, stop)
+        for entry in dict.fromkeys(entry for pair in zip_longest(*proposals) for entry in pair if entry):
+            if len(places) < tracked + self._config.candidates or _place_of(places, entry):
+                _group(places, entry)
         best = [max(place, key=self._merit) for place in places]
         promising = best[:tracked] + sorted(best[tracked:], key=self._likeness, reverse=True)[:_PROMISING]
-        sightings = []
-        for stop in best:
-            features = self._compare.features(stop)
-            contrast = self._compare.contrast(stop) if stop in promising or features.weight else Contrast()
-            aligned = features.aligned and self._likeness(stop) > 0
-            sightings.append(Sighting(stop, features.weight, len(features.inliers) > 0, contrast, aligned))
-        return sightings
+        evidences = []
+        for entry in best:
+            features = self._compare.features(entry)
+            normalised = (
+                self._compare.normalised(entry)
+                if entry in promising or features.weight
+                else NormalisedScore()
+            )
+            aligned = features.aligned and self._likeness(entry) > 0
+            evidences.append(
+                CandidateEvidence(entry, features.weight, len(features.inliers) > 0, normalised, aligned)
+            )
+        return evidences
 
-    def _merit(self, stop: Stop) -> tuple[float, int]:
-        features = self._compare.features(stop)
-        return features.weight + math.log(self._likeness(stop) + 8), features.matches
+    def _merit(self, entry: KeyframeEntry) -> tuple[float, int]:
+        features = self._compare.features(entry)
+        return features.weight + math.log(self._likeness(entry) + 8), features.matches
 
-    def _likeness(self, stop: Stop) -> float:
-        return sum(self._compare.agreement(stop))
+    def _likeness(self, entry: KeyframeEntry) -> float:
+        return sum(self._compare.agreement(entry))
 
-    def _follow(self, track: Track, travel: float, moved: float) -> Stop | None:
-        """Climb the agreement along the track's route, starting at `travel`."""
-        route = self._keyframes.route(track.stop.info)
-        stop = route.nearest(travel)
-        if stop.info.id in self._recent:
-            stop = track.stop
+    def _follow(self, hypothesis: Hypothesis, distance: float, moved: float) -> KeyframeEntry | None:
+        """Climb the agreement along the hypothesis's trajectory, starting at `travel`."""
+        trajectory = self._keyframes.trajectory(hypothesis.entry.info)
+        entry = trajectory.nearest(distance)
+        if entry.info.id in self._recent:
+            entry = hypothesis.entry
         for _ in range(_CLIMB):
-            around = (stop, *(route.beside(stop, side * max(moved, 0.3)) for side in (1, -1)))
+            around = (entry, *(trajectory.beside(entry, side * max(moved, 0.3)) for side in (1, -1)))
             best = max(
                 (s for s in around if s.info.id not in self._recent),
                 key=self._likeness,
                 default=None,
             )
-            if best is None or best is stop:
+            if best is None or best is entry:
                 return best
-            stop = best
-        return stop
+            entry = best
+        return entry
 
-    def _loop(self, track: Track, best_score: float) -> Loop:
+    def _loop(self, hypothesis: Hypothesis, best_score: float) -> Loop:
         # A camera is in one place. A much weaker second match is a look-alike, or that place from afar.
-        score = track.score * math.sqrt(track.score / best_score) if track.score else 0.0
-        query, match = self._query, self._keyframes[track.stop.info.id]
-        inliers = self._compare.features(track.stop).inliers
+        score = hypothesis.score * math.sqrt(hypothesis.score / best_score) if hypothesis.score else 0.0
+        query, match = self._query, self._keyframes[hypothesis.entry.info.id]
+        inliers = self._compare.features(hypothesis.entry).inliers
         evidence = Evidence.FEATURES if len(inliers) else Evidence.APPEARANCE
         pixels = query.features.pixels[inliers[:, 0]], match.features.pixels[inliers[:, 1]]
         return Loop(query.info, match.info, score, evidence, *pixels)
 
-    def _reason(self, judged: list[Track], by_words: Ranking) -> Reason:
+    def _reason(self, judged: list[Hypothesis], by_words: Ranking) -> Reason:
         config = self._config
         if len(self._recent) == len(self._keyframes):
             return Reason(Stage.AGE, "seconds of travel", self._query.clock / 1e9, config.min_age, "min_age")
         if not judged:
             best = by_words[0][1] if by_words else 0.0
             return Reason(Stage.RETRIEVAL, "best word score", best, config.min_similarity, "min_similarity")
-        track = judged[0]
-        features = self._compare.features(track.stop)
-        on_its_way = track.score >= config.min_score / 2 and not config.geometric_only
+        hypothesis = judged[0]
+        features = self._compare.features(hypothesis.entry)
+        on_its_way = hypothesis.score >= config.min_score / 2 and not config.geometric_only
         if len(features.inliers) or on_its_way:
-            return Reason(Stage.CONSISTENCY, "score", track.score, config.min_score, "min_score")
+            return Reason(Stage.CONSISTENCY, "score", hypothesis.score, config.min_score, "min_score")
         if features.matches < config.min_inliers:
             return Reason(
                 Stage.MATCHING, "consistent matches", features.matches, config.min_inliers, "min_inliers"
@@ -130,12 +195,12 @@ class Judge:
         return Reason(Stage.GEOMETRY, "inliers", features.inlier_count, config.min_inliers, "min_inliers")
 
 
-def _place_of(places: list[list[Stop]], stop: Stop) -> list[Stop] | None:
-    return next((place for place in places if abs(stop.steps_from(place[0])) <= ISLAND), None)
+def _place_of(places: list[list[KeyframeEntry]], entry: KeyframeEntry) -> list[KeyframeEntry] | None:
+    return next((place for place in places if abs(entry.steps_from(place[0])) <= ISLAND), None)
 
 
-def _group(places: list[list[Stop]], stop: Stop) -> None:
-    if place := _place_of(places, stop):
-        place.append(stop)
+def _group(places: list[list[KeyframeEntry]], entry: KeyframeEntry) -> None:
+    if place := _place_of(places, entry):
+        place.append(entry)
     else:
-        places.append([stop])
+        places.append([entry])

@@ -5,9 +5,8 @@ from itertools import combinations
 
 import numpy as np
 
-from dbow_loop.database.keyframe import Keyframe
-from dbow_loop.database.route import Stop
 from dbow_loop.features.dense import patches_touching
+from dbow_loop.keyframe import Keyframe, KeyframeEntry
 from dbow_loop.vocabulary.vocabulary import Vocabulary
 
 Box = np.ndarray  # ((left, top), (right, bottom)), in shares of the view
@@ -21,11 +20,11 @@ def outside(keyframe: Keyframe, box: Box) -> np.ndarray:
     return ((at < box[0] - _OUTLINE) | (at > box[1] + _OUTLINE)).any(axis=1)
 
 
-def repeated(objects: list[tuple[Stop, Box]]) -> Box | None:
+def repeated(objects: list[tuple[KeyframeEntry, Box]]) -> Box | None:
     """An object of the query that was found in two other places, and so tells nothing about where it is."""
-    for (stop, box), (other, other_box) in combinations(objects, 2):
+    for (entry, box), (other, other_box) in combinations(objects, 2):
         overlapping = (np.maximum(box[0], other_box[0]) < np.minimum(box[1], other_box[1])).all()
-        if overlapping and abs(stop.steps_from(other)) > _APART:
+        if overlapping and abs(entry.steps_from(other)) > _APART:
             return np.array([np.minimum(box[0], other_box[0]), np.maximum(box[1], other_box[1])])
     return None
 

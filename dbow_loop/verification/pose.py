@@ -8,15 +8,15 @@ import cv2
 import numpy as np
 
 from dbow_loop.config import Config
-from dbow_loop.database.keyframe import Keyframe
-from dbow_loop.database.keyframe_map import KeyframeMap
-from dbow_loop.poses.direction import direction_pose
-from dbow_loop.poses.drift import contradiction
-from dbow_loop.poses.metric import metric_pose
-from dbow_loop.poses.neighbours import odometry_neighbours
-from dbow_loop.poses.pairing import NoPoseError
+from dbow_loop.geometry.correspondences import NoPoseError
+from dbow_loop.geometry.direction_pose import direction_pose
+from dbow_loop.geometry.metric_pose import metric_pose
+from dbow_loop.keyframe import Keyframe
+from dbow_loop.map.keyframe_map import KeyframeMap
 from dbow_loop.result import Loop, Pose, PoseKind
 from dbow_loop.verification.judge import Verdict
+from dbow_loop.verification.neighbours import odometry_neighbours
+from dbow_loop.verification.odometry_check import contradiction
 
 
 def with_poses(verdict: Verdict, query: Keyframe, keyframes: KeyframeMap, config: Config) -> Verdict:

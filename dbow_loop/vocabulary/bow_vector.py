@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from dbow_loop.support.kernels import kernel
 
 _RADIX_BITS = 10
 
@@ -26,7 +27,7 @@ class BowVector(NamedTuple):
     direct_index: DirectIndex
 
 
-@njit(cache=True)
+@kernel()
 def group(keys: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Group the positions where `kept` is true by their non-negative int32 key, laid out as a DirectIndex."""
     order = np.empty(len(keys), np.int32)

@@ -1,10 +1,10 @@
 """Binary descriptors as the kernels see them: rows of four 64-bit lanes."""
 
 import numpy as np
-from numba import njit
 
-from dbow_loop.bits import popcount, two_distances
 from dbow_loop.errors import InputError
+from dbow_loop.support.intrinsics import popcount, two_distances
+from dbow_loop.support.kernels import kernel
 
 DESCRIPTOR_BYTES = 32
 LANES = 4
@@ -24,7 +24,7 @@ def as_lanes(descriptors: np.ndarray) -> np.ndarray:
     return lanes if lanes.flags.writeable and lanes.flags.aligned else lanes.copy()
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel(nogil=True, inline="always")
 def distance(a: np.ndarray, i: int, b: np.ndarray, j: int) -> int:
     """The Hamming distance between rows a[i] and b[j]."""
     row, other = np.uint64(i), np.uint64(j)
@@ -36,7 +36,7 @@ def distance(a: np.ndarray, i: int, b: np.ndarray, j: int) -> int:
     )
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel(nogil=True, inline="always")
 def nearest(lanes: np.ndarray, row: int, centres: np.ndarray, first: int, count: int) -> int:
     """Which of the `count` centres from `first` is nearest to lanes[row]. A tie goes to the earliest."""
     if count == 1:

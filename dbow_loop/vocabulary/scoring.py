@@ -5,7 +5,8 @@ import sys
 from enum import IntEnum
 
 import numpy as np
-from numba import njit
+
+from dbow_loop.support.kernels import kernel
 
 _LOG_ABSENT = math.log(sys.float_info.epsilon)  # what KL takes for a word that the other vector lacks
 
@@ -43,7 +44,7 @@ def norm(weighted: np.ndarray, weighting: Weighting, scoring: Scoring) -> float:
     return float(weighted.sum()) or 1.0
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel(nogil=True, inline="always")
 def overlap(scoring: int, a: float, b: float) -> float:
     """What one shared word, with positive values a and b, adds to the overlap of two vectors."""
     if scoring == Scoring.L1.value:
@@ -57,7 +58,7 @@ def overlap(scoring: int, a: float, b: float) -> float:
     return a * b
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def total_overlap(scoring: int, a: np.ndarray, b: np.ndarray) -> float:
     """The overlap of two vectors, given their values for the words that they share."""
     total = 0.0

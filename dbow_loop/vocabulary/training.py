@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 
 import numpy as np
-from numba import njit
 
 from dbow_loop.errors import InputError
+from dbow_loop.support.kernels import kernel
 from dbow_loop.vocabulary.descriptors import LANES, MAX_BRANCHING, as_lanes, distance, nearest
 from dbow_loop.vocabulary.tree import MAX_DEPTH, Tree
 from dbow_loop.vocabulary.vocabulary import Vocabulary
@@ -77,7 +77,7 @@ def _grow_tree(
     return Tree(np.concatenate(level_centres), first_child, node_words)
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _split_level(
     lanes: np.ndarray,
     labels: np.ndarray,
@@ -111,7 +111,7 @@ def _split_level(
     return made
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _seed_centres(rows: np.ndarray, gaps: np.ndarray, draws: np.ndarray, centres: np.ndarray) -> int:
     """k-means++: one centre per draw, or fewer if the rows run out of distinct values."""
     for i in range(len(rows)):
@@ -134,7 +134,7 @@ def _seed_centres(rows: np.ndarray, gaps: np.ndarray, draws: np.ndarray, centres
     return count
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _refine_centres(rows: np.ndarray, labels: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Lloyd's rounds; only rows that change cluster touch the bit counts. Returns the clusters' sizes."""
     sizes = np.zeros(len(centres), np.int32)
@@ -156,7 +156,7 @@ def _refine_centres(rows: np.ndarray, labels: np.ndarray, centres: np.ndarray) -
     return sizes
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel(nogil=True, inline="always")
 def _count_bits(
     rows: np.ndarray, row: int, ones: np.ndarray, sizes: np.ndarray, label: int, sign: int
 ) -> None:
@@ -167,7 +167,7 @@ def _count_bits(
             ones[np.uint64(label * _BITS + lane * 64 + bit)] += sign * (np.int64(value) >> bit & 1)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel(nogil=True, inline="always")
 def _vote(ones: np.ndarray, sizes: np.ndarray, centres: np.ndarray) -> None:
     for label in range(len(centres)):
         if sizes[label]:
@@ -179,7 +179,7 @@ def _vote(ones: np.ndarray, sizes: np.ndarray, centres: np.ndarray) -> None:
                 centres[label, lane] = value
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _sort_by_label(rows: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> None:
     places = np.zeros(len(sizes), np.int32)
     for label in range(1, len(sizes)):
@@ -192,7 +192,7 @@ def _sort_by_label(rows: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> N
         _copy_row(ordered, i, rows, i)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel(nogil=True, inline="always")
 def _copy_row(source: np.ndarray, row: int, target: np.ndarray, target_row: int) -> None:
     # Assigning a slice would take seconds longer to compile.
     for lane in range(LANES):

@@ -1,10 +1,10 @@
 """The vocabulary tree as flat arrays, and the descent through it."""
 
 import numpy as np
-from numba import njit
 
-from dbow_loop.bits import prefetch
 from dbow_loop.errors import InputError
+from dbow_loop.support.intrinsics import prefetch
+from dbow_loop.support.kernels import kernel
 from dbow_loop.vocabulary.descriptors import LANES, MAX_BRANCHING, nearest
 
 MAX_NODES = 1 << 25  # also the limit on word ids, which FBoW leaves sparse
@@ -76,7 +76,7 @@ class Tree:
         return ancestors
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _descend(
     lanes: np.ndarray,
     centres: np.ndarray,

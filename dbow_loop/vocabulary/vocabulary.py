@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dbow_loop.array_file import reading
 from dbow_loop.errors import InputError
+from dbow_loop.support.array_file import reading
 from dbow_loop.vocabulary.bow_vector import BowVector, DirectIndex, group
 from dbow_loop.vocabulary.descriptors import as_lanes
 from dbow_loop.vocabulary.formats import native, orbslam

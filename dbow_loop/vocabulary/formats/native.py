@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from dbow_loop.array_file import parse_arrays, write_arrays
+from dbow_loop.support.array_file import parse_arrays, write_arrays
 from dbow_loop.vocabulary.descriptors import as_lanes
 from dbow_loop.vocabulary.formats.contents import Contents, numbered_types
 from dbow_loop.vocabulary.tree import Tree

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dbow_loop.array_file import replacing
 from dbow_loop.errors import InputError
+from dbow_loop.support.array_file import replacing
 from dbow_loop.vocabulary.descriptors import DESCRIPTOR_BYTES
 from dbow_loop.vocabulary.formats.contents import Contents, from_nodes, numbered_types, records
 from dbow_loop.vocabulary.formats.text_table import DESCRIPTOR, ID, WEIGHT, read_table

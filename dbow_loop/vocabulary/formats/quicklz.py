@@ -3,9 +3,9 @@
 import struct
 
 import numpy as np
-from numba import njit
 
 from dbow_loop.errors import InputError
+from dbow_loop.support.kernels import kernel
 from dbow_loop.vocabulary.formats.contents import CUT_SHORT, MAX_FILE_BYTES, TOO_LARGE
 
 _PLAIN_BYTES = 10_000  # of each packet but the last
@@ -37,7 +37,7 @@ def unpack(data: bytes, offset: int, packets: int) -> bytes:
     return b"".join(pieces)
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _expand(body: np.ndarray, plain: np.ndarray) -> int:
     """Fill `plain` until it is full or `body` makes no sense. Returns the number of bytes written."""
     positions = np.zeros(_SLOTS, np.int32)  # by the hash of the three bytes there; plus 1, so that 0 is none

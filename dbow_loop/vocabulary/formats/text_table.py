@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from dbow_loop.errors import InputError
+from dbow_loop.support.kernels import kernel
 from dbow_loop.vocabulary.descriptors import DESCRIPTOR_BYTES
 
 _ID, _BYTE, _WEIGHT = range(3)
@@ -41,7 +41,7 @@ def read_table(text: bytes, start: int, columns: list[int], row_name: str) -> Ta
     return Table(ids[:rows], descriptors[:rows], numbers)
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _scan(
     text: np.ndarray, columns: np.ndarray, ids: np.ndarray, descriptors: np.ndarray, weights: np.ndarray
 ) -> tuple[int, bool]:
@@ -83,6 +83,6 @@ def _scan(
     return row, True
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel(nogil=True, inline="always")
 def _is_blank(character: int) -> bool:
     return character == _SPACE or 9 <= character <= 13  # tab to carriage return

@@ -1,1 +1,0 @@
-"""The keyframes seen so far, and the indexes that find them."""

@@ -1,0 +1,1 @@
+"""From frames to keyframes: time and sessions, keyframe selection, and what is fixed to the camera."""

@@ -1,0 +1,88 @@
+"""What is known of each frame's camera and body: the frame's own word, or the parameters'."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from dbow_loop.config import Config
+from dbow_loop.errors import ConfigError, InputError
+from dbow_loop.features.calibration import Calibration
+from dbow_loop.features.calibration_file import read_calibration
+from dbow_loop.frame import Frame
+from dbow_loop.frontend.odometry import OdometryPath
+from dbow_loop.sensors import Sensors
+from dbow_loop.support import rigid
+
+
+class Rigs:
+    """Takes frames in order. A parameter that names no camera is for the first one only."""
+
+    def __init__(self, config: Config) -> None:
+        self._from_file = _read(config) if config.calibration else {}
+        self._mountings = parse_mountings(config.mounting)
+        self._first_camera: str | None = None
+        self._paths: dict[str, tuple[int, OdometryPath]] = {}  # by rig, with its session
+
+    def calibration(self, frame: Frame) -> Calibration | None:
+        if self._first_camera is None:
+            self._first_camera = frame.camera
+        own = self._from_file.get(frame.rectified) if frame.camera == self._first_camera else None
+        if own and frame.calibration:  # the right camera is placed relative to the frame's own calibration
+            return replace(own, placement=frame.calibration.placement)
+        return own or frame.calibration
+
+    def sensors(self, frame: Frame, session: int, size: tuple[int, int]) -> Sensors:
+        calibration, fault = self.calibration(frame), ""
+        if calibration and calibration.size and calibration.size != size:
+            # The image may have been scaled or cropped, and nothing tells which.
+            fault = "the calibration is for {}×{}, the image is {}×{}".format(*calibration.size, *size)
+            calibration = None
+        if frame.odometry is None and frame.mounting is None and not self._mountings:
+            return Sensors(calibration, fault=fault)
+        given = (frame.odometry, self._mounting(frame))
+        odometry, mounting = (None if matrix is None else rigid.checked(matrix) for matrix in given)
+        for name, before, after in zip(("odometry", "mounting"), given, (odometry, mounting), strict=True):
+            if before is not None and after is None:
+                fault = f"the {name} is no rigid 4×4 transform"
+        rig = frame.rig or frame.camera
+        if rig not in self._paths or self._paths[rig][0] != session:
+            self._paths[rig] = session, OdometryPath()
+        path = self._paths[rig][1]
+        if odometry is not None:
+            path.advance(frame.stamp_ns, odometry)
+        return Sensors(calibration, odometry, mounting, rig, path.mileage, fault=fault)
+
+    def _mounting(self, frame: Frame) -> np.ndarray | None:
+        unnamed = self._mountings.get(None) if frame.camera == self._first_camera else None
+        return self._mountings.get(frame.camera, frame.mounting if unnamed is None else unnamed)
+
+
+def _read(config: Config) -> dict[bool, Calibration | None]:
+    """The file's calibration, by what a frame says of its rectification."""
+    path, says = Path(config.calibration).expanduser(), config.rectification == "auto"
+    try:
+        return {said: read_calibration(path, said if says else config.rectified()) for said in (False, True)}
+    except InputError as error:
+        raise ConfigError(f"parameter calibration: {error}") from None
+
+
+def parse_mountings(text: str) -> dict[str | None, np.ndarray]:
+    """Read the parameter `mounting`: poses by frame_id, or one pose under None."""
+    mountings: dict[str | None, np.ndarray] = {}
+    for entry in filter(str.strip, text.split(";")):
+        camera, named, numbers = entry.rpartition("=")
+        try:
+            values = [float(word) for word in numbers.replace(",", " ").split()]
+        except ValueError:
+            values = []
+        pose = rigid.from_values(values) if len(values) == 7 else None
+        if pose is None:
+            raise ConfigError(
+                f"parameter mounting must be x y z qx qy qz qw with a unit quaternion, not {entry.strip()!r}"
+            )
+        key = camera.strip() if named else None
+        if key in mountings or (mountings and None in (key, *mountings)):
+            raise ConfigError("parameter mounting: give each of several poses its own frame_id=")
+        mountings[key] = pose
+    return mountings

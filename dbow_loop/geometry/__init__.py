@@ -1,0 +1,1 @@
+"""Matching two keyframes, their two-view geometry, and their relative pose."""

@@ -1,0 +1,94 @@
+"""Spatial agreement of two keyframes' dense patches: the evidence that is left at night."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dbow_loop.features.dense import GRID, patches_touching
+from dbow_loop.features.place_model import PATCH_LENGTH
+from dbow_loop.geometry.coverage import beyond_one_object
+from dbow_loop.support.intrinsics import TILE_COLUMNS, TILE_ROWS, multiply_tile
+from dbow_loop.support.kernels import kernel
+
+# Neighbouring patches overlap by three quarters, so every second one of the query tells nearly as much.
+_PROBES = np.arange(GRID * GRID).reshape(GRID, GRID)[::2, ::2].ravel()
+_INDEX_MASK = 1023
+_MAX_RISE = 6  # patches that a match may lie above or below; sideways it may lie anywhere
+_REACH = 10  # patches; further apart, parallax hides whether two matches belong together
+_OVERHANG = 2  # patches whose centre is beside an object still see it
+assert GRID // 2 % TILE_ROWS == GRID * GRID % TILE_COLUMNS == 0, "probes and patches must fill whole tiles"
+
+
+class Agreement(NamedTuple):
+    """How strongly patches choose each other and move together."""
+
+    spread: float = 0.0  # beyond any one object
+    whole: float = 0.0
+
+
+def probes(patches: np.ndarray, hidden: np.ndarray | None = None) -> np.ndarray:
+    """The form in which a query's patches are compared, without those that touch the `hidden` box."""
+    rows = np.ascontiguousarray(patches[:, _PROBES].T, np.float32)
+    if hidden is not None:
+        rows[patches_touching(hidden)[_PROBES]] = 0
+    return rows
+
+
+def agreement(query_probes: np.ndarray, patches: np.ndarray) -> Agreement:
+    return Agreement(*_agreement(query_probes, np.ascontiguousarray(patches)))
+
+
+@kernel(nogil=True)
+def _agreement(query_probes: np.ndarray, patches: np.ndarray) -> tuple[float, float]:
+    support = _support(_mutual_matches(query_probes, patches.astype(np.float32)))
+    return beyond_one_object(support, _OVERHANG), support.sum()
+
+
+@kernel(nogil=True, fastmath=True)
+def _mutual_matches(query_probes: np.ndarray, patches: np.ndarray) -> np.ndarray:
+    """Rows of x, y, shift in x, shift in y and cosine, with a column for each probe that has a match."""
+    # The products are of small whole numbers, so exact on any machine. Positive floats order like their
+    # bits, and with an index in the low bits, a maximum finds its place too.
+    similarities = np.empty((TILE_ROWS, GRID * GRID), np.float32)
+    bits, chosen_by = similarities.view(np.int32), np.zeros(GRID * GRID, np.int32)
+    choices, products = np.empty(len(_PROBES), np.int32), np.empty(len(_PROBES), np.float32)
+    for first in range(0, len(_PROBES), TILE_ROWS):
+        line = _PROBES[first] // GRID
+        start, end = max(line - _MAX_RISE, 0) * GRID, min(line + _MAX_RISE + 1, GRID) * GRID
+        for column in range(start - start % TILE_COLUMNS, end, TILE_COLUMNS):
+            multiply_tile(query_probes[first:], patches, similarities, column)
+        for probe in range(first, first + TILE_ROWS):
+            row, rivals, best = bits[probe - first, start:end], chosen_by[start:end], np.int32(0)
+            for j in range(len(row)):
+                value = np.int32(row[j] & ~_INDEX_MASK)
+                best = max(best, np.int32(value | j))
+                rivals[j] = max(rivals[j], np.int32(value | probe))
+            choice = start + (best & _INDEX_MASK)
+            choices[probe] = choice if best > _INDEX_MASK else -1
+            products[probe] = similarities[probe - first, choice]
+
+    matches, count = np.empty((5, len(_PROBES)), np.float32), 0
+    for probe, choice in enumerate(choices):
+        if choice >= 0 and chosen_by[choice] & _INDEX_MASK == probe:
+            y, x = divmod(_PROBES[probe], GRID)
+            matches[0, count], matches[1, count] = x, y
+            matches[2, count], matches[3, count] = choice % GRID - x, choice // GRID - y
+            matches[4, count] = products[probe] / PATCH_LENGTH**2
+            count += 1
+    return matches[:, :count].copy()
+
+
+@kernel(nogil=True, fastmath=True)
+def _support(matches: np.ndarray) -> np.ndarray:
+    """For each probe with a mutual match: its cosine, times the cosines of the matches that confirm it."""
+    x, y, shift_x, shift_y, cosines = matches[0], matches[1], matches[2], matches[3], matches[4]
+    support = np.zeros((GRID, GRID), np.float32)
+    for i in range(len(cosines)):
+        confirming = np.float32(0)
+        for j in range(len(cosines)):
+            apart = max(abs(x[i] - x[j]), abs(y[i] - y[j]))
+            slip = max(abs(shift_x[i] - shift_x[j]), abs(shift_y[i] - shift_y[j]))
+            together = (apart > 0) & (apart <= _REACH) & (np.float32(4) * slip <= np.float32(3) + apart)
+            confirming += cosines[j] if together else np.float32(0)
+        support[int(y[i]), int(x[i])] = cosines[i] * confirming
+    return support

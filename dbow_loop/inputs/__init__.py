@@ -1,0 +1,1 @@
+"""From ROS messages to frames, for the node and for bags alike."""

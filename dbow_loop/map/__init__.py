@@ -1,0 +1,1 @@
+"""The keyframes seen so far, in memory and in the map file. All SQL is here."""

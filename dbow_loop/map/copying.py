@@ -1,0 +1,80 @@
+"""Copying one map's rows into another, under new numbers."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from dbow_loop.map.map_file import Statement
+from dbow_loop.map.schema import MODEL_TABLES, RECORD_TABLES
+from dbow_loop.map.store import Store, insertion, loop_row
+from dbow_loop.result import Loop
+
+_BATCH = 2000  # rows to a commit
+
+
+def copy_map(source: Store, target: Store) -> dict[int, int]:
+    """Append `source` to `target`, and return the new number of each session that has keyframes.
+
+    A session that both hold, because they grew from copies of one file, is kept once.
+    """
+    sessions: dict[int, int] = {}
+    for number in source.extractors():
+        uuid, extractor = source.file.row("SELECT uuid, extractor FROM sessions WHERE number = ?", number)
+        known = target.file.row("SELECT number FROM sessions WHERE uuid = ?", uuid)
+        sessions[number] = known[0] if known else target.next_number("sessions")
+        target.commit([insertion("sessions", sessions[number], uuid, extractor)])
+    cameras = target.cameras()
+    for frame_id in source.cameras():
+        target.commit([insertion("cameras", cameras.setdefault(frame_id, len(cameras)), frame_id)])
+    rows = _rows(source, target, sessions, cameras)
+    with source.file.reading():
+        while batch := list(islice(rows, _BATCH)):
+            target.commit(batch)
+    return sessions
+
+
+def revive(store: Store) -> None:
+    """Make every keyframe active, each standing for its own step again. Reindexing must follow."""
+    span = "min(1, coalesce(travel - lag(travel) OVER (PARTITION BY session, camera ORDER BY id), 1))"
+    best_loops = "SELECT query_id AS id, match_id, max(score) AS score FROM loops GROUP BY query_id"
+    coverages = (
+        f"SELECT id, {span}, match_id, coalesce(score, 0) FROM keyframes LEFT JOIN ({best_loops}) USING (id)"
+    )
+    store.commit([(f"INSERT OR REPLACE INTO active {coverages}", ())])
+
+
+def _rows(
+    source: Store, target: Store, sessions: dict[int, int], cameras: dict[str, int]
+) -> Iterator[Statement]:
+    held = {(info.session, info.index): info.id for info in target.keyframes()}
+    last_index = dict(held.keys())
+    fitting = [name for name, _ in source.fingerprints().items() & target.fingerprints().items()]
+    tables = [*RECORD_TABLES[1:], *(table for name in fitting for table in MODEL_TABLES[name])]
+    ids: dict[int, int] = {}
+    next_id = target.next_number("keyframes")
+    for info, distance, clock in source.entries():
+        session = sessions[info.session]
+        if info.index <= last_index.get(session, -1):
+            if (session, info.index) in held:  # or else it was erased in the other copy
+                ids[info.id] = held[session, info.index]
+            continue
+        key, next_id = ids.setdefault(info.id, next_id), next_id + 1
+        identity = key, session, cameras[info.frame_id], info.stamp_ns, info.index
+        yield insertion("keyframes", *identity, *info.size, distance, clock)
+        for table in tables:
+            if row := source.file.row(f"SELECT * FROM {table} WHERE id = ?", info.id):
+                yield insertion(table, key, *row[1:])
+        if row := source.file.row("SELECT span, cover, cover_score FROM active WHERE id = ?", info.id):
+            yield insertion("active", key, row[0], ids.get(row[1]), row[2])
+    for query, match, *rest in source.file.rows("SELECT * FROM loops"):
+        if query in ids and match in ids:
+            yield insertion("loops", ids[query], ids[match], *rest)
+
+
+def add_loop(store: Store, loop: Loop, pose_frame: str) -> bool:
+    """Record a loop between stored keyframes. Return whether it is new."""
+    query, match = loop.query, loop.match
+    if store.file.row("SELECT 1 FROM loops WHERE query_id = ? AND match_id = ?", query.id, match.id):
+        return False
+    covering = "UPDATE active SET cover = ?, cover_score = ? WHERE id = ? AND cover IS NULL"
+    store.commit([loop_row(loop, pose_frame), (covering, (match.id, float(loop.score), query.id))])
+    return True

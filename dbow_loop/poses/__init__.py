@@ -1,1 +1,0 @@
-"""Relative poses of two keyframes, and how sure they are."""

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of loops: kernels, threads, rigid transforms and array files."""

@@ -1,0 +1,172 @@
+"""The judge's kernels against plain twins, and its rules on made-up sightings."""
+
+import numpy as np
+import pytest
+
+from dbow_loop.encoders.products import dots
+from dbow_loop.features.dense import GRID
+from dbow_loop.features.keypoints import Features
+from dbow_loop.geometry.coverage import beyond_one_object
+from dbow_loop.geometry.matching import match_all
+from dbow_loop.geometry.patch_matching import _mutual_matches, agreement, probes
+from dbow_loop.keyframe import KeyframeEntry
+from dbow_loop.result import KeyframeInfo
+from dbow_loop.retrieval.global_index import GlobalIndex
+from dbow_loop.verification.consistency import CandidateEvidence, extend_hypotheses, worth_following
+from dbow_loop.verification.evidence import NormalisedScore
+
+
+def features(descriptors, angles=0.0):
+    count = len(descriptors)
+    return Features(
+        np.zeros((count, 2), np.float32),
+        np.full(count, angles, np.float32),
+        np.zeros(count, np.uint8),
+        descriptors,
+    )
+
+
+def flipped(descriptors, share, random):
+    return descriptors ^ np.packbits(random.random((len(descriptors), 256)) < share, axis=1)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_matching_equals_a_plain_search(seed):
+    random = np.random.default_rng(seed)
+    pool = random.integers(0, 256, (40, 32), np.uint8)
+    query, other = (
+        flipped(pool[random.integers(40, size=random.integers(2, 70))], 0.1, random) for _ in "ab"
+    )
+    limit, ratio = int(random.integers(40, 70)), random.uniform(0.7, 1)
+    distances = np.unpackbits(query[:, None] ^ other, axis=2).sum(axis=2)
+    claims = {}
+    for i, row in enumerate(distances):
+        best, second = np.sort(row)[:2]
+        if best <= limit and best < ratio * second:
+            claims.setdefault(row.argmin(), []).append((best, i))
+    expected = sorted([min(rivals)[1], j] for j, rivals in claims.items())
+    assert sorted(match_all(features(query), features(other), limit, ratio).tolist()) == expected
+
+
+@pytest.mark.parametrize("turn", [0, 100, 355])
+def test_matches_that_turn_otherwise_are_dropped(turn):
+    descriptors = np.random.default_rng(0).integers(0, 256, (50, 32), np.uint8)
+    turned = features(descriptors, (turn + np.repeat([-8, 8, 90], [20, 20, 10])) % 360)
+    assert match_all(features(descriptors), turned, 64, 0.9)[:, 0].tolist() == list(range(40))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_global_index_equals_a_plain_scan(seed):
+    random = np.random.default_rng(seed)
+    index, held = GlobalIndex(16), {}
+    for key in random.integers(0, 60, 200).tolist():
+        if held.pop(key, None) is None:
+            held[key] = random.integers(-127, 128, 16).astype(np.int8)
+            index.add(key, held[key])
+        else:
+            index.erase(key)
+    query, excluded = random.integers(-127, 128, 16).astype(np.int8), set(range(0, 60, 7))
+    cosines = {
+        key: row
+        @ query.astype(float)
+        / np.linalg.norm(row.astype(float))
+        / np.linalg.norm(query.astype(float))
+        for key, row in held.items()
+        if key not in excluded
+    }
+    best = sorted((key for key in cosines if cosines[key] > 0), key=lambda key: -cosines[key])[:8]
+    assert index.query(query, 8, excluded) == [(key, pytest.approx(cosines[key], abs=1e-6)) for key in best]
+
+
+@pytest.mark.parametrize(("height", "width"), [(16, 16), (8, 32), (32, 8)])
+def test_a_quarter_of_the_view_is_no_evidence(height, width):
+    grid = np.zeros((32, 32), np.float32)
+    grid[32 - height :, :width] = 1
+    assert beyond_one_object(grid, 0) == 0
+    grid[0, 31] = 1
+    assert beyond_one_object(grid, 0) == 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_patches_match_when_they_choose_each_other(seed):
+    # So small that the products lose no bit to the index beside them.
+    view, other = np.random.default_rng(seed).integers(-15, 16, (2, 32, GRID * GRID)).astype(np.int8)
+    y, x = np.divmod(np.arange(GRID * GRID), GRID)
+    asking = np.flatnonzero((x % 2 == 0) & (y % 2 == 0))
+    products = (view.T.astype(int) @ other * (np.abs(y[:, None] - y) <= 6))[asking]
+    choices = GRID * GRID - 1 - products[:, ::-1].argmax(axis=1)  # of equals, the last
+    chosen_by = len(asking) - 1 - products[::-1].argmax(axis=0)
+    mutual = np.flatnonzero(chosen_by[choices] == np.arange(len(asking)))
+    own, theirs = asking[mutual], choices[mutual]
+    expected = [x[own], y[own], x[theirs] - x[own], y[theirs] - y[own], products[mutual, theirs] / 127**2]
+    np.testing.assert_allclose(_mutual_matches(probes(view), other.astype(np.float32)), expected, rtol=1e-5)
+
+
+def test_patches_agree_when_they_move_together():
+    random = np.random.default_rng(0)
+    view, other = random.integers(-38, 39, (2, 32, GRID, GRID)).astype(np.int8)
+    poster = other.copy()
+    poster[:, 3:15, 10:22] = view[:, :12, :12]
+    shuffled = view.reshape(32, -1)[:, random.permutation(GRID * GRID)]
+    moved, poster, shuffled = (
+        agreement(probes(view.reshape(32, -1)), each.reshape(32, -1))
+        for each in (np.roll(view, (1, 3), (1, 2)), poster, shuffled)
+    )
+    assert moved.spread > 20 * max(poster.spread, shuffled.spread)
+    assert poster.whole > 20 * poster.spread
+
+
+def scores(travels, moved=1.0, features=0.0, normalised=0.0):
+    """Of a camera that sees the same evidence at each of these points of an old trajectory."""
+    hypotheses, found = [], []
+    for distance, seen in zip(travels, np.broadcast_to(normalised, len(travels)), strict=True):
+        entry = KeyframeEntry(KeyframeInfo(round(distance * 10), 0, 0, "", 0, 0, (640, 480)), distance, 0)
+        extended = extend_hypotheses(
+            hypotheses,
+            [CandidateEvidence(entry, features, features > 0, NormalisedScore(seen, seen, seen))],
+            moved,
+        )
+        found.append(extended[0].score)
+        hypotheses = worth_following(extended)
+    return np.array(found)
+
+
+@pytest.mark.parametrize("travels", [range(20), range(20, 0, -1), np.arange(0, 40, 2.0)])
+def test_appearance_needs_a_run_at_any_speed_or_heading(travels):
+    found = scores(travels, normalised=1.0) >= 1
+    assert not found[:4].any()
+    assert found[10:].all()
+
+
+def test_lingering_before_a_look_alike_gains_nothing():
+    assert scores([5] * 50, normalised=1.0).max() < 0.5
+    assert scores([5] * 50, moved=0.0, features=0.4, normalised=1.0).max() < 1
+
+
+def test_scattered_places_make_no_run():
+    assert scores(np.arange(30) * 37 % 200, normalised=1.2).max() < 0.5
+
+
+def test_the_past_closes_no_loop_alone():
+    found = scores(range(21), normalised=[2.0] * 20 + [0.1])
+    assert found[-2] > 1 > 2 * found[-1]
+
+
+def test_a_hypothesis_that_slides_back_along_its_trajectory_loses_its_past():
+    found = scores([*range(20), 19, 19, 19, 18, 17, 16], normalised=1.0)
+    assert found[19] > 1 > 2 * found[-1]
+
+
+def test_features_from_the_same_viewpoint_need_the_patches_to_agree():
+    entry = KeyframeEntry(KeyframeInfo(0, 0, 0, "", 0, 0, (640, 480)), 0.0, 0)
+    assert CandidateEvidence(entry, 1.5, True, NormalisedScore(0.3, 0.3), aligned=True).strong < 1
+    assert CandidateEvidence(entry, 1.5, True, NormalisedScore(2.0, 2.0), aligned=True).strong == 1.5
+    assert CandidateEvidence(entry, 1.5, True, NormalisedScore(0.3, 0.3), aligned=False).strong == 1.5
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_dots_equal_a_matrix_product(seed):
+    random = np.random.default_rng(seed)
+    rows, others, width = random.integers(0, 40, 3)
+    a, b = random.normal(size=(width, rows)).T, random.normal(size=(others, width)).astype(np.float32)
+    assert np.allclose(dots(a, b), a @ b.T)
