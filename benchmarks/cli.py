@@ -14,9 +14,10 @@ import numpy as np
 from benchmarks.accuracy import ALL_FRAMES
 from benchmarks.measuring import Figure, command, milliseconds
 from benchmarks.workload import Workload
-from dbow_loop import KeyframeDatabase, LoopDetector, Vocabulary, rigid
+from dbow_loop import KeyframeDatabase, LoopDetector, Vocabulary
 from dbow_loop.frame import Frame
 from dbow_loop.replay.rendered import walk
+from dbow_loop.support import rigid
 
 _HALLS = (1, 10)
 _FIRST_SEED = 100

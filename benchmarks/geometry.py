@@ -9,11 +9,12 @@ import numpy as np
 from benchmarks.measuring import Figure
 from benchmarks.rendered_rig import SOURCES, RenderedRig, drifting
 from benchmarks.workload import OVERLAP, Workload
-from dbow_loop import Config, Frame, LoopDetector, rigid
+from dbow_loop import Config, Frame, LoopDetector
 from dbow_loop.replay import open_input
 from dbow_loop.replay.rendered import LAP_SECONDS, pose_at
 from dbow_loop.replay.trajectory import read_trajectory
 from dbow_loop.result import Loop, PoseKind, Stage
+from dbow_loop.support import rigid
 
 CHI_SQUARE_95 = 12.592  # with six degrees of freedom
 _DRIFT_SEEDS, _HALLS = 5, 3

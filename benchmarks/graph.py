@@ -20,7 +20,7 @@ from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
 from benchmarks.rendered_rig import drifting
-from dbow_loop import Frame, rigid
+from dbow_loop import Frame
 from dbow_loop.inputs.messages import pose_from, stamp_of
 from dbow_loop.replay import open_input
 from dbow_loop.replay.trajectory import read_trajectory
@@ -28,6 +28,7 @@ from dbow_loop.result import PoseKind
 from dbow_loop.ros.context import keep_to_this_machine, ros_context
 from dbow_loop.ros.private_node import private_node
 from dbow_loop.ros.tables import LOOP_DETAILS
+from dbow_loop.support import rigid
 
 ROOT = Path(__file__).resolve().parents[1]
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dbow_loop import Config, Frame, LoopDetector, rigid
+from dbow_loop import Config, Frame, LoopDetector
 from dbow_loop.errors import ConfigError, InputError
 from dbow_loop.features.calibration import Calibration
 from dbow_loop.features.calibration_file import read_calibration
@@ -14,6 +14,7 @@ from dbow_loop.frontend.rigs import Rigs, parse_mountings
 from dbow_loop.replay.data_set_sensors import kitti_calibration
 from dbow_loop.result import Pose, PoseKind
 from dbow_loop.sensors import Mileage, Sensors
+from dbow_loop.support import rigid
 
 CAMERA_YAML = """\
 image_width: 640

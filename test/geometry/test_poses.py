@@ -7,19 +7,20 @@ from functools import cache
 import cv2
 import numpy as np
 import pytest
-from dbow_loop.poses import direction
 
 from benchmarks import geometry as benchmark
 from benchmarks.rendered_rig import MOUNTING, SOURCES, RenderedRig
-from dbow_loop import Config, Frame, LoopDetector, rigid
+from dbow_loop import Config, Frame, LoopDetector
 from dbow_loop.features.calibration import Calibration
 from dbow_loop.features.extractor import Extractor
+from dbow_loop.geometry import direction_pose as direction
 from dbow_loop.geometry.correspondences import NoPoseError
 from dbow_loop.geometry.metric_pose import _check_not_mirrored
 from dbow_loop.geometry.observations import Observations
 from dbow_loop.replay import open_input
 from dbow_loop.replay.rendered import LAP_SECONDS, pose_at
 from dbow_loop.result import PoseKind, Stage
+from dbow_loop.support import rigid
 
 SIZE = (480, 360)
 # Ten seconds of the first lap, and the start of them again on the second.

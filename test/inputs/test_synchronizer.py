@@ -10,13 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pose_messages import Messages
 
-from dbow_loop import Config, Frame, rigid
+from dbow_loop import Config, Frame
 from dbow_loop.errors import FrameError, InputError
 from dbow_loop.features.calibration import Calibration
 from dbow_loop.features.keypoints import Features
 from dbow_loop.inputs.messages import calibration_from, depth_from, features_from, pose_from
 from dbow_loop.inputs.synchronizer import MAX_WAITING, Auxiliary, Synchronizer
 from dbow_loop.inputs.transforms import StaticTransforms
+from dbow_loop.support import rigid
 
 M = Messages()
 MS = 10**6

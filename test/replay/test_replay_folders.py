@@ -149,9 +149,7 @@ def test_ambiguous_tables_name_the_line(tmp_path, layout, old, new, message):
         open_input(data_set(tmp_path, layout, lambda text: text.replace(old, new)))
 
 
-@pytest.mark.parametrize(
-    ("drive", "auxiliary inputs"), [("1_sync", ["calibration", "stereo"]), ("1_extract", [])]
-)
+@pytest.mark.parametrize(("drive", "auxiliaries"), [("1_sync", ["calibration", "stereo"]), ("1_extract", [])])
 def test_only_a_rectified_raw_drive_takes_its_calibration(tmp_path, drive, auxiliaries):
     root = data_set(tmp_path / drive, "raw")
     write_images(root / "image_01/data", ["0.png", "1.png", "2.png"])

@@ -25,12 +25,13 @@ from std_srvs.srv import Trigger
 from visualization_msgs.msg import Marker, MarkerArray
 
 from benchmarks.rendered_rig import MOUNTING
-from dbow_loop import Frame, rigid
+from dbow_loop import Frame
 from dbow_loop.cli.main import main
 from dbow_loop.inputs.messages import pose_from, stamp_of
 from dbow_loop.result import PoseKind
 from dbow_loop.ros.frame_messages import to_camera_info, to_depth, to_odometry, to_transform
 from dbow_loop.ros.messages import to_header, to_image
+from dbow_loop.support import rigid
 
 probe = ros_harness.probe
 running, node = ros_harness.shared_node(
