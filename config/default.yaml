@@ -88,6 +88,12 @@
     # Optical frame in the odometry's body: `x y z qx qy qz qw`, or several as `frame_id=...; ...`.
     mounting: ""
 
+    # TF frame of the odometry, where no topic gives it; empty for none.
+    odom_frame: "odom"
+
+    # TF frame of the body, for odometry that names none.
+    base_frame: "base_link"
+
     # Give poses between optical frames or between bodies.
     pose_frame: "camera"
 

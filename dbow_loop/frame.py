@@ -13,7 +13,9 @@ from dbow_loop.features.keypoints import Features
 from dbow_loop.images import ImageSource
 
 FeatureSource = Features | Callable[[], Features]
-_KINDS = {"features": Features, "calibration": Calibration, "right_calibration": Calibration}
+_KINDS: dict[str, type] = {"features": Features} | dict.fromkeys(
+    ("calibration", "depth_calibration", "right_calibration"), Calibration
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +30,14 @@ class Frame:
     calibration: Calibration | None = None
     rectified: bool = False  # which half of the file in the parameter `calibration` applies
     depth: ImageSource | None = None  # registered to the image: uint16 millimetres or float metres
+    depth_calibration: Calibration | None = None  # the model of the depth's pixels, if it is not the image's
     right: ImageSource | None = None  # the other image of a stereo pair
     right_calibration: Calibration | None = None
     odometry: np.ndarray | None = None  # 4×4: the body in the odometry's frame
+    odometry_lost: bool = False  # the odometry was lost since the camera's last frame
     mounting: np.ndarray | None = None  # 4×4: the camera's optical frame in the body
     rig: str = ""  # cameras that name the same rig share one odometry; by default each has its own
+    primary: bool | None = None  # whether `calibration` and an unnamed `mounting` are for this camera
     keyframe: bool | None = None  # the caller's choice, in place of the detector's
 
     def __post_init__(self) -> None:

@@ -25,7 +25,7 @@ class Rigs:
         self._paths: dict[str, tuple[int, OdometryPath]] = {}  # by rig, with its session
 
     def calibration(self, frame: Frame) -> Calibration | None:
-        if self._first_camera is None:
+        if frame.primary or (self._first_camera is None and frame.primary is None):
             self._first_camera = frame.camera
         own = self._from_file.get(frame.rectified) if frame.camera == self._first_camera else None
         if own and frame.calibration:  # the right camera is placed relative to the frame's own calibration
