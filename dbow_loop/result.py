@@ -1,5 +1,6 @@
 """What comes out of the detector."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 
@@ -119,12 +120,22 @@ class Loop:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """The verdict on one frame: `loops`, or else a `reason`."""
+    """The verdict on one frame. Without a loop of its own, it has a `reason`."""
 
     stamp_ns: int
     frame_id: str
     keyframe: KeyframeInfo | None = None  # None if the frame was not kept
-    loops: tuple[Loop, ...] = ()  # accepted, best first
+    loops: tuple[Loop, ...] = ()  # accepted, best first; some may have a recent earlier keyframe as query
     candidates: tuple[Loop, ...] = ()  # all that were judged, accepted or not
     reason: Reason | None = None
     seconds: dict[str, float] = field(default_factory=dict)  # time spent, by step
+    retracted: tuple[Loop, ...] = ()  # reported before, and now refuted
+    pose: np.ndarray | None = None  # 4×4: the body in the map frame
+
+
+def by_query(loops: Iterable[Loop]) -> dict[KeyframeInfo, list[Loop]]:
+    """Group loops by their query, the oldest first. Each group keeps its order."""
+    groups: dict[KeyframeInfo, list[Loop]] = {}
+    for loop in sorted(loops, key=lambda loop: loop.query.id):
+        groups.setdefault(loop.query, []).append(loop)
+    return groups

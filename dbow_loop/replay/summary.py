@@ -16,6 +16,8 @@ class Summary:
         self.frames = 0
         self.keyframes = 0
         self.loops = 0
+        self._late = 0
+        self._retracted = 0
         self._sessions: set[int] = set()
         self._stages = Counter[Stage]()
         self._parameters: dict[Stage, set[str]] = {stage: set() for stage in Stage}
@@ -25,6 +27,8 @@ class Summary:
     def add(self, name: str, result: Result) -> None:
         self.frames += 1
         self.loops += len(result.loops)
+        self._late += sum(loop.query != result.keyframe for loop in result.loops)
+        self._retracted += len(result.retracted)
         self._poses.update((loop.pose.kind, loop.pose.why) for loop in result.loops)
         if result.keyframe:
             self.keyframes += 1
@@ -46,6 +50,10 @@ class Summary:
 
     def __str__(self) -> str:
         lines = [f"Frames: {self.frames}   keyframes: {self.keyframes}   loops: {self.loops}"]
+        if self._late:
+            lines.append(f"{self._late} of the loops were reported by a later keyframe than their own.")
+        if self._retracted:
+            lines.append(f"The pose graph contradicts {self._retracted} loops; they are in retracted.csv.")
         if len(self._sessions) > 1:
             lines.append(f"Time jumped back, so there are {len(self._sessions)} sessions.")
         if self._poses:

@@ -59,8 +59,9 @@ class Markers:
                 other = self._trails.get(loop.match.frame_id)
                 comparable = loop.match.session == keyframe.session and other and other.rig == rig
                 if comparable and loop.match_odometry is not None:
-                    ends = odometry[:3, 3], loop.match_odometry[:3, 3]
-                    self._loops.append((_key(keyframe), _key(loop.match), *ends))
+                    nearest = min(trail.positions, key=lambda stamp: abs(stamp - loop.query.stamp_ns))
+                    ends = trail.positions[nearest], loop.match_odometry[:3, 3]
+                    self._loops.append((_key(loop.query), _key(loop.match), *ends))
 
     def erase(self, frame_id: str, stamp_ns: int) -> None:
         with self._lock:

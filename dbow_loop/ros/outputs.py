@@ -11,7 +11,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import Image, PointCloud2
 from std_msgs.msg import Header, UInt32
 
-from dbow_loop.result import KeyframeInfo, Loop
+from dbow_loop.result import KeyframeInfo, Loop, by_query
 from dbow_loop.ros import tables
 from dbow_loop.ros.messages import keyframe_header, to_cloud, to_image, to_path
 from dbow_loop.verification.drawing import draw_match
@@ -41,20 +41,21 @@ class Outputs:
         self._session.publish(UInt32(data=session))
 
     def publish(self, keyframe: KeyframeInfo, loops: Sequence[Loop], is_stored: bool) -> None:
-        """Publish a keyframe's loops, and then the keyframe, if the map holds it."""
-        header = keyframe_header(keyframe)
-        if loops:
+        """Publish the loops, each under its own query, and then the keyframe, if the map holds it."""
+        groups = by_query(loops)
+        for query, own in groups.items():
+            header = keyframe_header(query)
             # A header cannot name a keyframe of another session, whose stamps may have been used again.
-            if current := [loop for loop in loops if loop.match.session == loop.query.session]:
+            if current := [loop for loop in own if loop.match.session == query.session]:
                 self._loops.publish(to_path(header, current))
-            self._details.publish(to_cloud(header, tables.loop_details(loops, self._pose_frame)))
-            self._matches.publish(to_cloud(header, tables.matches(loops)))
+            self._details.publish(to_cloud(header, tables.loop_details(own, self._pose_frame)))
+            self._matches.publish(to_cloud(header, tables.matches(own)))
         if is_stored:
-            self._keyframes.publish(header)
-        if loops and self._pictures.get_subscription_count():
-            best = loops[0]
+            self._keyframes.publish(keyframe_header(keyframe))
+        if groups and self._pictures.get_subscription_count():
+            best = [*groups.values()][-1][0]  # of the newest query
             picture = draw_match(best, self._thumbnail(best.query), self._thumbnail(best.match))
-            self._pictures.publish(to_image(header, picture))
+            self._pictures.publish(to_image(keyframe_header(best.query), picture))
 
     def name_place(self, keyframe: KeyframeInfo, labels: Sequence[tuple[str, float]]) -> None:
         """Publish a keyframe's labels with their scores, best first."""

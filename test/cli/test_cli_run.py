@@ -57,12 +57,13 @@ def test_a_run_writes_what_the_detector_finds(folder, tmp_path, capsys):
         "loops.csv",
         "matches.csv",
         "params_used.yaml",
+        "retracted.csv",
     ]
     assert load_config(tmp_path / "params_used.yaml") == config
     for table in ("loops", "candidates"):
         loops = [loop for result in results for loop in getattr(result, table)]
         assert loops
-        assert (tmp_path / f"{table}.csv").read_text().splitlines()[0] == HEADER
+        assert (tmp_path / f"{table}.csv").read_text().splitlines()[0] == f"{HEADER},reported_index"
         for row, loop in zip(rows(tmp_path / f"{table}.csv"), loops, strict=True):
             assert (row["query_index"], row["match_index"]) == (str(loop.query.index), str(loop.match.index))
             assert (float(row["score"]), int(row["inliers"])) == (loop.score, loop.inliers)
