@@ -197,7 +197,10 @@ class LoopDetector:
         if self._closed:
             raise MapError("the detector is closed")
         if camera not in self._cameras or self._cameras[camera][0] != session:
-            self._cameras[camera] = session, CameraHistory(self._models.vocabulary), Judge(self._keyframes)
+            # A jump of the clock starts a session, but it is the same camera on the same path.
+            known = self._cameras.get(camera)
+            history = known[1] if known else CameraHistory(self._models.vocabulary)
+            self._cameras[camera] = session, history, Judge(self._keyframes)
         return self._cameras[camera][1:]
 
     def _pictures(self, described: DescribedFrame) -> Pictures:

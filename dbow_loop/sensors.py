@@ -11,12 +11,12 @@ from dbow_loop.features.calibration import Calibration
 
 
 class Mileage(NamedTuple):
-    """Sums since the session began."""
+    """Sums along one rig's odometry. Only their differences within a session mean anything."""
 
     metres: float = 0.0
     radians: float = 0.0
-    jumps: int = 0  # steps far faster than those before, which were no real motion
-    restarts: int = 0  # jumps to the origin, after which the odometry is in a new frame
+    jumps: int = 0  # steps that were no measured motion: restarts, and those far faster than before
+    restarts: int = 0  # breaks of the chain: the odometry was lost, or jumped to its origin
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +33,11 @@ class Sensors:
     def camera_pose(self) -> np.ndarray | None:
         """The optical frame in the odometry's frame."""
         return None if self.odometry is None or self.mounting is None else self.odometry @ self.mounting
+
+    def same_chain(self, other: "Sensors") -> bool:
+        """Whether unbroken odometry joins two keyframes of one session. No chain outlasts its session."""
+        both = self.odometry is not None and other.odometry is not None
+        return both and (self.rig, self.mileage.restarts) == (other.rig, other.mileage.restarts)
 
     def to_json(self) -> str:
         return json.dumps(vars(self), default=_plain, separators=(",", ":"))

@@ -50,9 +50,9 @@ class DescribedFrame:
 
 @dataclass(eq=False)
 class _Camera:
-    """One camera's state within a session."""
+    """One camera's state. It outlasts a jump of the clock."""
 
-    session: int
+    session: int | None = None
     selector: KeyframeSelector[np.ndarray] = field(default_factory=KeyframeSelector)
     feature_selector: KeyframeSelector[Features] = field(default_factory=KeyframeSelector)
     static_mask: StaticMask = field(default_factory=StaticMask)
@@ -96,6 +96,8 @@ class FrontEnd:
 
     def _select(self, described: DescribedFrame) -> DescribedFrame:
         frame, config = described.frame, self.config
+        if frame.odometry_lost:  # even if this frame goes no further
+            self._rigs.lose_odometry(frame)
         if described.reason:
             self.timeline.skip(frame.camera)
             return described
@@ -104,12 +106,14 @@ class FrontEnd:
         )
         if described.reason:
             return described
-        if frame.camera not in self._cameras or self._cameras[frame.camera].session != described.session:
-            self._cameras[frame.camera] = _Camera(described.session)
+        if frame.camera not in self._cameras:
+            self._cameras[frame.camera] = _Camera()
+        camera = self._cameras[frame.camera]
+        first, camera.session = camera.session != described.session, described.session
         with described.timed("selection"):
-            stepped, change = self._advance(described, self._cameras[frame.camera])
-            described.sensors = self._rigs.sensors(frame, described.session, described.size)
-        if not (stepped or config.all_frames or frame.keyframe):
+            stepped, change = self._advance(described, camera)
+            described.sensors = self._rigs.sensors(frame, described.size)
+        if not (stepped or first or config.all_frames or frame.keyframe):
             described.reason = Reason(
                 Stage.SELECTION, "change of view", change, config.keyframe_change, "keyframe_change"
             )

@@ -1,4 +1,4 @@
-"""One camera's state within a session: what is fixed to it, and how far it has come."""
+"""One camera's state: what is fixed to it, and how far it has come."""
 
 from collections import deque
 from dataclasses import replace
@@ -8,7 +8,7 @@ import numpy as np
 from dbow_loop.config import Config
 from dbow_loop.features.orb import SCALE
 from dbow_loop.frontend.background import Background
-from dbow_loop.frontend.timeline import SECOND
+from dbow_loop.frontend.timeline import TravelClock
 from dbow_loop.geometry.matching import match_keyframes
 from dbow_loop.geometry.patch_matching import agreement, probes
 from dbow_loop.geometry.two_view import grid_cells, locally_consistent
@@ -21,7 +21,6 @@ _MEMORY = 8  # steps
 _FIXED = 0.3  # share of those steps in which a cell had a feature that stayed put
 _MIN_OVERLAP = 12  # matches
 _MIN_AGREEMENT = 1.6  # over that with an older view
-_STEPS_TO_AGE = 8  # however long the camera stands, it must go this far before a keyframe is old
 
 
 class CameraHistory:
@@ -32,8 +31,9 @@ class CameraHistory:
         self._background = Background()
         self._stillness = np.zeros((_GRID, _GRID))
         self._steps = 1
+        self._clock = TravelClock()
         self._anchor: Keyframe | None = None  # the keyframe of the last whole step, with all its features
-        self._window: deque[np.ndarray] = deque(maxlen=_STEPS_TO_AGE)  # the patches of the last whole steps
+        self._window: deque[np.ndarray] = deque(maxlen=_MEMORY)  # the patches of the last whole steps
         self._last: Keyframe | None = None
 
     def advance(self, seen: Keyframe, config: Config) -> Keyframe:
@@ -42,17 +42,10 @@ class CameraHistory:
         cells = tuple(grid_cells(seen.features.pixels, seen.info.size, _GRID))
         stepped = anchor is None or int(seen.distance) > int(anchor.distance)
         patches = None if seen.patches is None else self._background.remove(seen.patches)
-        clock = 0
         if anchor is not None and last is not None:
-            elapsed = max(0, seen.info.stamp_ns - last.info.stamp_ns)  # the last may have been mis-stamped
             self.moved = min(1.0, seen.distance - last.distance)
             self.cut = stepped and not (self._overlaps(seen, anchor, cells, config) or self._agrees(patches))
-            if self.cut:
-                clock = last.clock + elapsed
-            else:
-                longest = max(1, round(config.min_age * SECOND / _STEPS_TO_AGE))
-                clock = min(last.clock + elapsed, anchor.clock + longest)
-                clock = max(clock, last.clock)
+        clock = self._clock.advance(seen.info, stepped, self.cut, config.min_age)
         moving = self._stillness[cells] < _FIXED
         if stepped:
             self._anchor = replace(seen, clock=clock)

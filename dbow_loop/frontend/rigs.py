@@ -1,5 +1,6 @@
 """What is known of each frame's camera and body: the frame's own word, or the parameters'."""
 
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +23,8 @@ class Rigs:
         self._from_file = _read(config) if config.calibration else {}
         self._mountings = parse_mountings(config.mounting)
         self._first_camera: str | None = None
-        self._paths: dict[str, tuple[int, OdometryPath]] = {}  # by rig, with its session
+        self._paths: defaultdict[str, OdometryPath] = defaultdict(OdometryPath)  # by rig
+        self._rigs: dict[str, str] = {}  # by camera; a frame without odometry may not name its rig
 
     def calibration(self, frame: Frame) -> Calibration | None:
         if frame.primary or (self._first_camera is None and frame.primary is None):
@@ -32,26 +34,31 @@ class Rigs:
             return replace(own, placement=frame.calibration.placement)
         return own or frame.calibration
 
-    def sensors(self, frame: Frame, session: int, size: tuple[int, int]) -> Sensors:
+    def lose_odometry(self, frame: Frame) -> None:
+        self._paths[self._rig(frame)].lose()
+
+    def sensors(self, frame: Frame, size: tuple[int, int]) -> Sensors:
         calibration, fault = self.calibration(frame), ""
         if calibration and calibration.size and calibration.size != size:
             # The image may have been scaled or cropped, and nothing tells which.
             fault = "the calibration is for {}×{}, the image is {}×{}".format(*calibration.size, *size)
             calibration = None
-        if frame.odometry is None and frame.mounting is None and not self._mountings:
+        rig = self._rig(frame)
+        if frame.odometry is None and frame.mounting is None and not (self._mountings or rig in self._paths):
             return Sensors(calibration, fault=fault)
         given = (frame.odometry, self._mounting(frame))
         odometry, mounting = (None if matrix is None else rigid.checked(matrix) for matrix in given)
         for name, before, after in zip(("odometry", "mounting"), given, (odometry, mounting), strict=True):
             if before is not None and after is None:
                 fault = f"the {name} is no rigid 4×4 transform"
-        rig = frame.rig or frame.camera
-        if rig not in self._paths or self._paths[rig][0] != session:
-            self._paths[rig] = session, OdometryPath()
-        path = self._paths[rig][1]
-        if odometry is not None:
-            path.advance(frame.stamp_ns, odometry)
+        path = self._paths[rig]
+        path.advance(frame.camera, frame.stamp_ns, odometry)
         return Sensors(calibration, odometry, mounting, rig, path.mileage, fault=fault)
+
+    def _rig(self, frame: Frame) -> str:
+        if frame.odometry is not None:
+            self._rigs[frame.camera] = frame.rig or frame.camera
+        return frame.rig or self._rigs.get(frame.camera, frame.camera)
 
     def _mounting(self, frame: Frame) -> np.ndarray | None:
         unnamed = self._mountings.get(None) if frame.camera == self._first_camera else None

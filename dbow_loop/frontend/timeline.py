@@ -1,23 +1,60 @@
-"""Sessions and the order of frames, from their header stamps alone."""
+"""Sessions, the order of frames and the age of keyframes, from stamps that are sometimes wrong."""
 
-from collections import Counter
-from dataclasses import dataclass
+from collections import Counter, deque
+from dataclasses import dataclass, field
 
-from dbow_loop.result import Reason, Stage
+from dbow_loop.result import KeyframeInfo, Reason, Stage
 
 SECOND = 1_000_000_000
-_FAR_BACK = 3 * SECOND  # no frame is this late by transport alone
-_PATIENCE = 5  # late frames in a row that show a restarted or a stopped clock
+_TRANSPORT = SECOND  # frames overtake each other by less
+_CORRECTION = 10 * SECOND  # a clock that is set back by less is waited for
+_REPLAY = 3 * SECOND  # how near to its first stamp a looped recording starts again
+_LASTING = 3  # late frames in a row, each stamped after the one before, that are more than a glitch
+_STALLED = 5  # repeats of one stamp
+_MEMORY = 8  # stamps that may yet turn out to have come from the future
+_STEPS_TO_AGE = 8  # however long the camera stands, it must go this far before a keyframe is old
 
 
 @dataclass
-class _Clock:
+class _Stamps:
+    """One camera's, within a session."""
+
     session: int
-    newest: int
-    before_newest: int
+    first: int
+    accepted: deque[int]  # the last few, rising
+    future: deque[int] = field(default_factory=lambda: deque(maxlen=_MEMORY))  # accepted in error
+    late_from: int = 0  # the first stamp of the present run of late frames
+    late_position: int = 0  # that frame's position in the whole input
     last_late: int = 0
-    rising: int = 0  # late frames in a row, each stamped after the one before
+    rising: int = 0  # the length of that run
     repeats: int = 0
+
+    @classmethod
+    def starting(cls, session: int, stamp: int) -> "_Stamps":
+        return cls(session, stamp, deque([stamp], _MEMORY))
+
+    def accept(self, stamp: int) -> None:
+        while self.accepted and self.accepted[-1] > stamp:
+            self.future.append(self.accepted.pop())
+        self.accepted.append(stamp)
+        self.rising = self.repeats = 0
+
+    def continued_by(self, stamp: int) -> bool:
+        """Whether time goes on: from the last stamp, or from where it was before a few from the future."""
+        if stamp in self.future:  # session, camera and stamp identify a keyframe
+            return False
+        before = [each for each in self.accepted if each < stamp]
+        if len(before) == len(self.accepted):
+            return True
+        return bool(before) and self.accepted[len(before)] - stamp > max(_TRANSPORT, stamp - before[-1])
+
+    def restarted_by(self, stamp: int) -> bool:
+        """Whether this late stamp shows that time has begun anew."""
+        back = self.accepted[-1] - self.late_from
+        if stamp == self.first != 0 and back > _REPLAY:  # zero is what a frame without a stamp has
+            return True
+        replayed = self.late_from - self.first < min(_REPLAY, back / 10)
+        return self.rising >= _LASTING and (back > _CORRECTION or replayed)
 
 
 class Timeline:
@@ -25,45 +62,78 @@ class Timeline:
 
     def __init__(self, session: int = 0) -> None:
         self.session = session
-        self._clocks: dict[str, _Clock] = {}
+        self._cameras: dict[str, _Stamps] = {}
         self._frames: Counter[int] = Counter()
+        self._position = 0
 
     def place(self, camera: str, stamp: int) -> tuple[int, int, Reason | None]:
         """Return the frame's session, its index, and why it is out of order, if it is."""
-        clock, fault = self._clocks.get(camera), None
-        if clock is None:
-            clock = self._clocks[camera] = _Clock(self.session, stamp, stamp)
+        stamps, fault = self._cameras.get(camera), None
+        if stamps is None:
+            self._cameras[camera] = _Stamps.starting(self.session, stamp)
+        elif stamps.continued_by(stamp):
+            stamps.accept(stamp)
         else:
-            fault = self._advance(clock, camera, stamp)
-        return clock.session, self._count(clock.session), fault
+            fault = self._late(stamps, camera, stamp)
+        session = self._cameras[camera].session
+        return session, self._count(session), fault
 
     def skip(self, camera: str) -> None:
         """Count a frame that is unusable, and whose stamp is therefore not trusted."""
-        self._count(self._clocks[camera].session if camera in self._clocks else self.session)
+        self._count(self._cameras[camera].session if camera in self._cameras else self.session)
 
     def _count(self, session: int) -> int:
+        self._position += 1
         self._frames[session] += 1
         return self._frames[session] - 1
 
-    def _advance(self, clock: _Clock, camera: str, stamp: int) -> Reason | None:
-        if stamp > clock.newest:
-            self._clocks[camera] = _Clock(clock.session, stamp, clock.newest)
+    def _late(self, stamps: _Stamps, camera: str, stamp: int) -> Reason | None:
+        newest = stamps.accepted[-1]
+        if not stamps.rising or not 0 < stamp - stamps.last_late < newest - stamps.last_late:
+            stamps.rising, stamps.late_from, stamps.late_position = 0, stamp, self._position
+        stamps.rising, stamps.last_late = stamps.rising + 1, stamp
+        stamps.repeats = stamps.repeats + 1 if stamp == newest else 0
+        if not stamps.restarted_by(stamp):
+            stage = Stage.STALLED if stamps.repeats >= _STALLED else Stage.LATE
+            what = f"seconds since the last frame of camera {camera!r}"
+            return Reason(stage, what, (stamp - newest) / SECOND, 1e-9)
+        if len(stamps.accepted) == 1:  # it was the only other stamp that was wrong
+            stamps.first = stamps.late_from
+            stamps.accept(stamp)
             return None
-        far_back = stamp < clock.newest - _FAR_BACK
-        if far_back and clock.before_newest < stamp < clock.before_newest + _FAR_BACK:
-            # Time goes on from where it was: the last frame alone was stamped in the future.
-            self._clocks[camera] = _Clock(clock.session, stamp, clock.before_newest)
-            return None
-        clock.rising = clock.rising + 1 if clock.rising and stamp > clock.last_late else 1
-        clock.repeats = clock.repeats + 1 if stamp == clock.newest else 0
-        clock.last_late = stamp
-        if far_back or clock.rising >= _PATIENCE:
-            # The cameras of a looped bag jump one after the other, and all into the same session.
-            self.session += clock.session == self.session
-            clock.session = self.session
-            self._clocks[camera] = _Clock(self.session, stamp, stamp)
-            return None
-        stage = Stage.STALLED if clock.repeats >= _PATIENCE else Stage.LATE
-        return Reason(
-            stage, f"seconds since the last frame of camera {camera!r}", (stamp - clock.newest) / SECOND, 1e-9
-        )
+        if stamps.session == self.session:  # a looped bag's other cameras follow into the same session
+            self.session += 1
+            self._frames[self.session] = self._position - stamps.late_position
+        self._cameras[camera] = _Stamps.starting(self.session, stamp)
+        self._cameras[camera].first = stamps.late_from
+        return None
+
+
+class TravelClock:
+    """The time that one camera has spent moving, by which its keyframes age. It runs on across sessions.
+
+    While each view overlaps the one before, no jump of the stamps can age a keyframe by more than a step.
+    """
+
+    def __init__(self) -> None:
+        self._session: int | None = None
+        self._first = 0  # stamp of that session
+        self._last: deque[tuple[int, int, int]] = deque(maxlen=_MEMORY)  # stamp, clock, clock at its step
+
+    def advance(self, info: KeyframeInfo, stepped: bool, cut: bool, min_age: float) -> int:
+        """The clock of a keyframe, which may complete a step, and may share nothing with the last step."""
+        stamp, min_age_ns = info.stamp_ns, round(min_age * SECOND)
+        same_session = info.session == self._session
+        while same_session and len(self._last) > 1 and self._last[-1][0] > stamp:
+            self._last.pop()  # it came from the future
+        before, clock, step = self._last[-1] if self._last else (stamp, 0, 0)
+        elapsed = max(0, stamp - before)
+        if not same_session:
+            if self._last and abs(stamp - self._first) < 2 * _REPLAY:  # the recording starts again
+                elapsed = min_age_ns + 1
+            self._session, self._first = info.session, stamp
+            self._last.clear()
+        longest = max(1, min_age_ns // _STEPS_TO_AGE)
+        clock += elapsed if cut else max(0, min(elapsed, step + longest - clock))
+        self._last.append((stamp, clock, clock if stepped else step))
+        return clock

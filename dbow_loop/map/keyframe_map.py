@@ -37,6 +37,7 @@ class KeyframeMap:
         self._models, self._recorder, self._store = models, recorder, recorder.store
         self._limit = config.max_keyframes or MAX_SLOTS - 1
         self.next_id = self._store.next_number("keyframes")
+        self._first_id = self.next_id  # since the map was opened or reset
         self._cameras = self._store.cameras()
         self._trajectories: dict[int, dict[int, Trajectory]] = {}  # by session, then camera
         self._redundancy, self._covisibility = Redundancy(), Covisibility()
@@ -90,11 +91,24 @@ class KeyframeMap:
         info, own = keyframe.info, self.trajectory(keyframe.info)
         entries = own.since_clock(keyframe.clock - min_age_ns)
         # The rig's other cameras stood still whenever this one did.
-        start = min([info.stamp_ns - min_age_ns, *(entry.info.stamp_ns - 1 for entry in entries[:1])])
+        start = min([info.stamp_ns - min_age_ns, *(entry.info.stamp_ns - 1 for entry in entries)])
         for trajectory in self._trajectories[info.session].values():
             if trajectory is not own:
                 entries += trajectory.between_stamps(start, info.stamp_ns + min_age_ns)
+        entries += self._arrived_since(keyframe, keyframe.clock - min_age_ns)
         return {entry.info.id for entry in entries}.union(self.covisible(keyframe), self._window.keyframes)
+
+    def _arrived_since(self, keyframe: Keyframe, clock: int) -> list[KeyframeEntry]:
+        """All since its camera's clock showed `clock`, whatever their stamps and sessions say."""
+        arrived: list[KeyframeEntry] = []
+        count = 0
+        for entry in reversed(self.entries.values()):
+            own = entry.info.camera == keyframe.info.camera
+            if min(entry.info.id, keyframe.info.id) < self._first_id or (own and entry.clock < clock):
+                break
+            arrived.append(entry)
+            count = len(arrived) if own else count
+        return arrived[:count]
 
     def covisible(self, keyframe: Keyframe) -> set[int]:
         """The active keyframes of its trajectory that share a landmark with `keyframe`."""
@@ -150,7 +164,7 @@ class KeyframeMap:
     def forget_windows(self) -> None:
         for key in list(self._window.keyframes):
             self._leave_trajectory(key)
-        self._window = LocalWindow()
+        self._window, self._first_id = LocalWindow(), self.next_id
 
     def index(self, keys: Container[int]) -> None:
         """Make stored keyframes findable."""

@@ -1,6 +1,7 @@
 """The keyframes of one camera in one session, in the order they were seen."""
 
 from bisect import bisect_left, bisect_right
+from itertools import takewhile
 
 from dbow_loop.keyframe import KeyframeEntry
 
@@ -27,11 +28,11 @@ class Trajectory:
         position = find(self.entries, entry.distance, key=lambda entry: entry.distance) - back
         return self.entries[position] if 0 <= position < len(self.entries) else entry
 
+    # A stamp from the future leaves a keyframe out of order, so these two walk back instead of bisecting.
+
     def since_clock(self, clock: int) -> list[KeyframeEntry]:
-        return self.entries[bisect_left(self.entries, clock, key=lambda entry: entry.clock) :]
+        return list(takewhile(lambda entry: entry.clock >= clock, reversed(self.entries)))
 
     def between_stamps(self, start: int, end: int) -> list[KeyframeEntry]:
-        first, last = (
-            bisect_right(self.entries, at, key=lambda entry: entry.info.stamp_ns) for at in (start, end)
-        )
-        return self.entries[first:last]
+        later = takewhile(lambda entry: entry.info.stamp_ns > start, reversed(self.entries))
+        return [entry for entry in later if entry.info.stamp_ns <= end]

@@ -25,7 +25,7 @@ def odometry_neighbours(anchor: Keyframe, keyframes: KeyframeMap) -> list[Neighb
     for side in (-1, 1):
         nearby = dict.fromkeys(trajectory.nearest(anchor.distance + side * steps) for steps in _STEPS)
         best, enough = None, 0.0
-        entries = [s for s in nearby if side * (s.info.stamp_ns - anchor.info.stamp_ns) > 0]
+        entries = [s for s in nearby if side * (s.info.id - anchor.info.id) > 0]
         for entry in entries:
             steps = abs(entry.distance - anchor.distance)
             if steps < enough and entry is not entries[-1]:
@@ -43,7 +43,10 @@ def _placed(anchor: Keyframe, other: Keyframe) -> Neighbour | None:
     here, there = anchor.sensors.camera_pose, other.sensors.camera_pose
     if here is None or there is None or other.sensors.calibration is None:
         return None
-    if (anchor.sensors.rig, anchor.sensors.mileage.jumps) != (other.sensors.rig, other.sensors.mileage.jumps):
+    if (
+        not anchor.sensors.same_chain(other.sensors)
+        or anchor.sensors.mileage.jumps != other.sensors.mileage.jumps
+    ):
         return None
     pose = rigid.inverse(here) @ there
     baseline, turn = rigid.lengths(rigid.to_motion(pose))

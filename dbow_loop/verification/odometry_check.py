@@ -17,9 +17,9 @@ _MIN_SIGHT, _SIGHT_STEPS = 5.0, 10.0  # how far apart two cameras see one place:
 def contradiction(query: Keyframe, match: Keyframe, pose: Pose, max_drift: float) -> Reason | None:
     """Why the loop cannot be, given its pose between the optical frames; None if it can."""
     now, then = query.sensors, match.sensors
-    frames = {(k.info.session, k.sensors.rig, k.sensors.mileage.restarts) for k in (query, match)}
-    if not max_drift or len(frames) > 1 or now.odometry is None or then.odometry is None:
+    if not (max_drift and query.info.session == match.info.session and now.same_chain(then)):
         return None
+    assert now.odometry is not None and then.odometry is not None
     distance, turned = np.abs(np.subtract(now.mileage[:2], then.mileage[:2]))
     seconds = abs(query.info.stamp_ns - match.info.stamp_ns) / SECOND
     heading = max_drift * (

@@ -156,10 +156,11 @@ def test_a_bad_frame_costs_that_frame_only(node, views):
     assert 2 <= node.log.count("skipped a frame") < 7, "the warnings are throttled"
 
     session = node.count("session")
-    node.send(publisher, image(views[0], 1))
-    node.wait_for_counts(len(messages) + 1)
+    for second in (1, 2, 3):
+        node.send(publisher, image(views[second], second))
+    node.wait_for_counts(len(messages) + 3)
     assert node.count("session") == session + 1
-    assert node.got["keyframes"][-1].stamp.sec == 1
+    assert node.got["keyframes"][-1].stamp.sec == 3
 
 
 def test_a_camera_whose_stamps_stand_still_is_named_in_an_error(node, views):
