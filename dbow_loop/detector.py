@@ -190,7 +190,13 @@ class LoopDetector:
         )
         bow = self._models.vocabulary.transform(described.features.descriptors)
         return Keyframe(
-            info, described.distance, 0, described.features, bow, described.patches, described.sensors
+            info,
+            described.distance,
+            described.time,
+            described.features,
+            bow,
+            described.patches,
+            described.sensors,
         )
 
     def _camera(self, camera: str, session: int) -> tuple[CameraHistory, Judge]:

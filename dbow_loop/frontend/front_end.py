@@ -40,6 +40,7 @@ class DescribedFrame:
     session: int = field(init=False)
     index: int = field(init=False)
     distance: float = field(init=False)
+    time: int = field(init=False)  # see `Timeline.time`
     features: Features = field(init=False)
     sensors: Sensors = field(default_factory=Sensors)
     jpeg: bytes | None = None
@@ -106,6 +107,7 @@ class FrontEnd:
         )
         if described.reason:
             return described
+        described.time = self.timeline.time(frame.camera)
         if frame.camera not in self._cameras:
             self._cameras[frame.camera] = _Camera()
         camera = self._cameras[frame.camera]

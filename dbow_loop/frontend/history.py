@@ -37,7 +37,7 @@ class CameraHistory:
         self._last: Keyframe | None = None
 
     def advance(self, seen: Keyframe, config: Config) -> Keyframe:
-        """Take in a keyframe as extracted, and return it with its clock and without its background."""
+        """Take in a keyframe whose clock is plain time. Return it with its travel clock, less background."""
         anchor, last = self._anchor, self._last
         cells = tuple(grid_cells(seen.features.pixels, seen.info.size, _GRID))
         stepped = anchor is None or int(seen.distance) > int(anchor.distance)
@@ -45,7 +45,7 @@ class CameraHistory:
         if anchor is not None and last is not None:
             self.moved = min(1.0, seen.distance - last.distance)
             self.cut = stepped and not (self._overlaps(seen, anchor, cells, config) or self._agrees(patches))
-        clock = self._clock.advance(seen.info, stepped, self.cut, config.min_age)
+        clock = self._clock.advance(seen.clock, stepped, self.cut, config.min_age)
         moving = self._stillness[cells] < _FIXED
         if stepped:
             self._anchor = replace(seen, clock=clock)

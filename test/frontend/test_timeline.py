@@ -60,3 +60,11 @@ def test_a_first_stamp_from_the_future_starts_no_session():
 
 def test_stamps_that_never_advance_are_told_from_late_ones():
     assert placed([0] * 7)[1:] == [Stage.LATE] * 4 + [Stage.STALLED] * 2
+
+
+@pytest.mark.parametrize("back", [2, 20, 3600])
+def test_time_runs_on_when_the_clock_is_set_back(back):
+    timeline = Timeline()
+    for tenth in range(1000):
+        timeline.place("a", (50_000 + tenth - 10 * back * (tenth >= 500)) * SECOND // 10)
+    assert timeline.time("a") / SECOND == pytest.approx(5099.9, abs=0.11)
