@@ -20,7 +20,6 @@
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>tf2_msgs</exec_depend>
-  <exec_depend>tf2_ros_py</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
   <exec_depend>python3-jinja2</exec_depend>
@@ -32,6 +31,7 @@
   <exec_depend>python3-sklearn</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
+  <exec_depend>python3-zstandard</exec_depend>
 
   <!-- Where these two are left out, they come from pip: see docs/install.md.
        Ubuntu 24.04 has no numba, and from that release on rosdep may not call pip. -->

@@ -15,6 +15,7 @@ LIBRARIES = [
     "joblib>=0.17",
     "lz4",
     "matplotlib>=3.5",
+    "mcap>=1.2",
     "numba>=0.55",
     "numpy>=1.21",
     "opencv-python-headless>=4.5.4",
@@ -23,6 +24,7 @@ LIBRARIES = [
     "scikit-learn>=1.0",
     "scipy>=1.8",
     "tqdm>=4.57",
+    "zstandard",
 ]
 ROS_WHEELS = [
     "ros-rclpy[fastrtps]",

@@ -91,7 +91,7 @@
     # TF frame of the odometry, where no topic gives it; empty for none.
     odom_frame: "odom"
 
-    # TF frame of the body, for odometry that names none.
+    # TF frame of the body, for odometry from TF.
     base_frame: "base_link"
 
     # Give poses between optical frames or between bodies.

@@ -118,7 +118,7 @@ class Config:
         "", "Optical frame in the odometry's body: `x y z qx qy qz qw`, or several as `frame_id=...; ...`."
     )
     odom_frame: str = _parameter("odom", "TF frame of the odometry, where no topic gives it; empty for none.")
-    base_frame: str = _parameter("base_link", "TF frame of the body, for odometry that names none.")
+    base_frame: str = _parameter("base_link", "TF frame of the body, for odometry from TF.")
     pose_frame: str = _parameter(
         "camera", "Give poses between optical frames or between bodies.", choices=("camera", "body")
     )

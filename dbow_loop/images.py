@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -78,7 +79,7 @@ def to_grey(array: np.ndarray) -> np.ndarray:
     channels = array.shape[2] if array.ndim == 3 else 1
     if array.ndim not in (2, 3) or channels not in _ARRAY_CONVERSIONS:
         raise FrameError(f"an image must be grey, BGR or BGRA, not of shape {array.shape}")
-    _check_size(array.shape[1], array.shape[0])
+    check_size(array.shape[1], array.shape[0])
     return _convert(array, _ARRAY_CONVERSIONS[channels])
 
 
@@ -110,28 +111,19 @@ def decode_raw_depth(
     return rows.copy().view(f"{'>' if is_bigendian else '<'}{kind}").astype(kind, copy=False)
 
 
-def decode_compressed_depth(data: Buffer, format: str = "") -> np.ndarray:
-    """Decode a 16-bit PNG, or image_transport's compressedDepth, which puts 12 bytes before one."""
-    content = bytes(data)
-    start = content.find(b"\x89PNG", 0, 16)
-    if start not in (0, 12):
-        raise FrameError(f"compressed depth must be a PNG, not {format!r}")
-    _check_png(content[start:])
-    depth = _decode_array(content[start:])
+def decode_depth_png(content: bytes) -> np.ndarray:
+    if not content.startswith(b"\x89PNG"):
+        raise FrameError("compressed depth must be a PNG")
+    _check_png(content)
+    depth = _decode_array(content, upright=False)
     if depth.dtype != np.uint16 or depth.ndim != 2:
         raise FrameError("compressed depth must have one channel of 16 bits")
-    if not format.lower().startswith("32fc1"):
-        return depth
-    if not start:
-        raise FrameError("compressed 32FC1 depth lacks its header")
-    scale, offset = struct.unpack_from("<ff", content, 4)  # it holds quantised inverse depth
-    with np.errstate(all="ignore"):
-        return np.where(depth, scale / (depth.astype(np.float32) - offset), np.float32(0))
+    return depth
 
 
 def _rows(data: Buffer, width: int, height: int, step: int, encoding: str, layout: _Layout) -> np.ndarray:
     """The bytes of the first plane, row by row and without padding."""
-    _check_size(width, height)
+    check_size(width, height)
     buffer = np.frombuffer(data, np.uint8)
     row = width * layout.channels * layout.depth
     # Some publishers leave the step at 0, and some count the colour planes into it.
@@ -147,16 +139,16 @@ def _rows(data: Buffer, width: int, height: int, step: int, encoding: str, layou
     return buffer[: step * height].reshape(height, step)[:, :row]
 
 
-def decode_compressed(data: Buffer) -> np.ndarray:
-    """Decode a JPEG, a PNG or another of OpenCV's formats, told by content."""
+def decode_compressed(data: Buffer, upright: bool = True) -> np.ndarray:
+    """Decode a JPEG, a PNG or another of OpenCV's formats, told by content. `upright` obeys EXIF."""
     content = bytes(data)
     if not content:
         raise FrameError("the image has no data")
     if content.startswith(b"\xff\xd8"):
-        return _decode_jpeg(content)
+        return _decode_jpeg(content, upright)
     if content.startswith(b"\x89PNG"):
         _check_png(content)
-    return _decode(content)
+    return _decode(content, upright)
 
 
 def read_image(path: str | Path) -> np.ndarray:
@@ -195,7 +187,7 @@ def _expose(grey: np.ndarray) -> np.ndarray:
     return cv2.convertScaleAbs(np.maximum(grey, np.uint16(low)), alpha=gain, beta=-gain * int(low))
 
 
-def _check_size(width: int, height: int) -> None:
+def check_size(width: int, height: int) -> None:
     if width <= 0 or height <= 0:
         raise FrameError(f"the image is empty ({width}x{height})")
     if width * height > MAX_PIXELS:
@@ -208,14 +200,15 @@ def _is_another_pixel_size(step: int, width: int, row: int) -> bool:
     return step != row and step % width == 0 and not aligned
 
 
-def _decode(content: bytes) -> np.ndarray:
-    return to_grey(_decode_array(content))
+def _decode(content: bytes, upright: bool) -> np.ndarray:
+    return to_grey(_decode_array(content, upright))
 
 
-def _decode_array(content: bytes) -> np.ndarray:
+def _decode_array(content: bytes, upright: bool) -> np.ndarray:
+    # In colour, because a decoder's own grey differs from that of the same picture sent raw.
+    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
     try:
-        # In colour, because a decoder's own grey differs from that of the same picture sent raw.
-        array = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+        array = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
     except cv2.error:
         array = None
     if array is None:
@@ -223,17 +216,19 @@ def _decode_array(content: bytes) -> np.ndarray:
     return array
 
 
-def _decode_jpeg(content: bytes) -> np.ndarray:
+def _decode_jpeg(content: bytes, upright: bool) -> np.ndarray:
     """Refuse a cut JPEG, whose missing part OpenCV would paint grey."""
     scan = _jpeg_scan(content)
     if scan >= 0 and content.rfind(_JPEG_END, scan) >= 0:
-        grey = _decode(content)
-        # A USB camera that lost packets still writes the end marker. Such a picture ends in mid-grey and,
-        # unlike one of a grey floor, changes when the decoder is given more data.
-        if (grey[-4:, -4:] != 128).any():
+        grey = _decode(content, upright)
+        # A USB camera that lost packets still writes the end marker. Such a picture has a mid-grey corner
+        # and, unlike one of a grey floor, changes when the decoder is given more data.
+        if not any(
+            (grey[::down, ::right][:4, :4] == 128).all() for down, right in product((1, -1), repeat=2)
+        ):
             return grey
         end = content.find(_JPEG_END, scan)
-        if np.array_equal(grey, _decode(content[:end] + bytes(1024) + content[end:])):
+        if np.array_equal(grey, _decode(content[:end] + bytes(1024) + content[end:], upright)):
             return grey
     raise FrameError("the JPEG is cut short")
 
@@ -247,7 +242,7 @@ def _jpeg_scan(content: bytes) -> int:
         if marker == 0xDA:  # start of scan
             return position
         if marker in _JPEG_FRAME_MARKERS:
-            _check_size(width, height)
+            check_size(width, height)
         position += 1 if marker in (0x00, 0xFF) else 2 + length
     return -1
 
@@ -255,7 +250,7 @@ def _jpeg_scan(content: bytes) -> int:
 def _check_png(content: bytes) -> None:
     if content.rfind(b"IEND\xaeB`\x82") < 24:
         raise FrameError("the PNG is cut short")
-    _check_size(*struct.unpack_from(">II", content, 16))
+    check_size(*struct.unpack_from(">II", content, 16))
 
 
 def encode_png(image: ImageSource) -> bytes:

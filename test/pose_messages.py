@@ -54,28 +54,30 @@ class Messages:
             self.make("geometry_msgs/TwistWithCovariance", still, np.zeros(36)),
         )
 
-    def transforms(self, *links):
+    def transforms(self, *links, stamp=0):
         """Each link is (parent, child, pose)."""
         stamped = []
         for parent, child, pose in links:
             transform = self.make("geometry_msgs/Transform", *self._parts(pose, "geometry_msgs/Vector3"))
             stamped.append(
-                self.make("geometry_msgs/TransformStamped", self.header(0, parent), child, transform)
+                self.make("geometry_msgs/TransformStamped", self.header(stamp, parent), child, transform)
             )
         return self.make("tf2_msgs/TFMessage", stamped)
 
-    def cloud(self, stamp, features, order="<"):
+    def cloud(self, stamp, features, order="<", ids=np.uint32):
         columns = {"u": features.pixels[:, 0], "v": features.pixels[:, 1], "angle": features.angles}
         columns |= {"octave": features.octaves, "descriptor": features.descriptors}
         if features.points is not None:
             columns |= zip("xyz", features.points.T.astype(np.float32), strict=True)
         if features.landmarks is not None:
-            columns["landmark_id"] = features.landmarks.astype(np.uint32)
+            columns["landmark_id"] = features.landmarks.astype(ids)
         kinds = [(name, c.dtype.newbyteorder(order), c.shape[1:]) for name, c in columns.items()]
         rows, fields = np.zeros(len(features), np.dtype(kinds, align=True)), []
         for name, column in columns.items():
             rows[name] = column
-            number = {"uint8": 2, "uint32": 6, "float32": 7}[column.dtype.name]
+            number = {"uint8": 2, "uint32": 6, "float32": 7, "float64": 8, "int64": 9, "uint64": 10}[
+                column.dtype.name
+            ]
             count = int(np.prod(column.shape[1:]))
             fields.append(
                 self.make("sensor_msgs/PointField", name, rows.dtype.fields[name][1], number, count)

@@ -28,7 +28,7 @@ from benchmarks.ros.node_probe import NodeProbe, use_large_segments
 from benchmarks.ros.rendered_camera import RATE, RenderedCamera
 from dbow_loop import Config, Frame
 from dbow_loop.features.extractor import Extractor
-from dbow_loop.inputs.synchronizer import Auxiliary
+from dbow_loop.inputs.topics import Auxiliary
 from dbow_loop.replay.rendered import LAP_SECONDS, pose_at
 from dbow_loop.result import Evidence, KeyframeInfo, Loop
 from dbow_loop.ros.frame_messages import MOUNTING, roles_of, to_messages

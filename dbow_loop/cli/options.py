@@ -51,7 +51,7 @@ def add_input_options(parser: argparse.ArgumentParser, several: bool = False) ->
 
 
 def recording_from(arguments: argparse.Namespace, config: Config | None = None) -> "Recording":
-    from dbow_loop.inputs.synchronizer import Auxiliary
+    from dbow_loop.inputs.topics import Auxiliary
     from dbow_loop.replay import open_input
 
     named = {Auxiliary[name]: getattr(arguments, name.lower()) for name, *_ in _AUXILIARIES}

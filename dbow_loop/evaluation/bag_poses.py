@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from dbow_loop.errors import FrameError, InputError
-from dbow_loop.inputs.messages import pose_from, stamp_of
-from dbow_loop.inputs.transforms import StaticTransforms
+from dbow_loop.errors import InputError
+from dbow_loop.inputs.messages import frame_name, pose_from, stamp_of
+from dbow_loop.inputs.transforms import TransformBuffer, is_static
 from dbow_loop.replay.bag import bag_files
-from dbow_loop.replay.bag_file import BagFile
+from dbow_loop.replay.bag_file import BagFile, read_messages
+from dbow_loop.replay.bag_topics import TRANSFORMS
 from dbow_loop.replay.salvage import Topic
 from dbow_loop.replay.trajectory import Trajectory
 
-_TF = "tf2_msgs/msg/TFMessage"
 _TYPES = {
-    _TF,
+    TRANSFORMS,
     "nav_msgs/msg/Odometry",
     "geometry_msgs/msg/PoseStamped",
     "geometry_msgs/msg/PoseWithCovarianceStamped",
@@ -26,7 +26,7 @@ _TYPES = {
 }
 
 
-class _Track:
+class _Poses:
     """Stamped poses, packed as they arrive."""
 
     def __init__(self) -> None:
@@ -58,17 +58,17 @@ class BagPoses:
         return sorted(topic.name for topic in self._topics if not _is_static(topic))
 
     def is_tf(self, name: str) -> bool:
-        return Topic(name, _TF) in self._topics
+        return Topic(name, TRANSFORMS) in self._topics
 
-    def static_transforms(self) -> StaticTransforms:
-        transforms = StaticTransforms()
+    def static_transforms(self) -> TransformBuffer:
+        transforms = TransformBuffer()
         for message in self._messages(set(filter(_is_static, self._topics))):
-            transforms.add(message)
+            transforms.add(message.transforms)
         return transforms
 
     def trajectory(self, name: str) -> tuple[Trajectory, str]:
         """The poses on a topic, and the frame that they are of, if the messages name it."""
-        track, frame = _Track(), ""
+        track, frame = _Poses(), ""
         for message in self._messages({topic for topic in self._topics if topic.name == name}):
             track.add(message)
             frame = getattr(message, "child_frame_id", "")
@@ -78,15 +78,14 @@ class BagPoses:
 
     def chain(self, name: str, frame: str) -> tuple[str, list[Trajectory | np.ndarray]]:
         """The root of the TF tree above `frame`, and the links from there down to it."""
-        tracks: dict[str, dict[str, _Track]] = defaultdict(
-            lambda: defaultdict(_Track)
-        )  # by child, then parent
+        # By child, then parent.
+        tracks: dict[str, dict[str, _Poses]] = defaultdict(lambda: defaultdict(_Poses))
         for message in self._messages(
             {topic for topic in self._topics if topic.name == name or _is_static(topic)}
         ):
             for link in message.transforms:
-                tracks[link.child_frame_id.lstrip("/")][link.header.frame_id.lstrip("/")].add(link)
-        frames, links, root = ", ".join(sorted(tracks)), list[Trajectory | np.ndarray](), frame.lstrip("/")
+                tracks[frame_name(link.child_frame_id)][frame_name(link.header.frame_id)].add(link)
+        frames, links, root = ", ".join(sorted(tracks)), list[Trajectory | np.ndarray](), frame_name(frame)
         while parents := tracks.pop(root, None):
             if len(parents) > 1:
                 raise InputError(f"{name} gives the frame {root} several parents: {', '.join(parents)}")
@@ -100,13 +99,9 @@ class BagPoses:
         return root, links
 
     def _messages(self, topics: set[Topic]) -> Iterator[Any]:
-        for file in self._files:
-            for topic, data in file.messages(topics):
-                try:
-                    yield file.deserialize(data, topic.type)
-                except FrameError:
-                    continue  # leaves a gap, which the result counts
+        """A damaged one leaves a gap, which the result counts."""
+        return (message for _, message in read_messages(self._files, topics) if message is not None)
 
 
 def _is_static(topic: Topic) -> bool:
-    return topic.type == _TF and topic.name.endswith("tf_static")
+    return topic.type == TRANSFORMS and is_static(topic.name)

@@ -13,7 +13,7 @@ from dbow_loop.errors import InputError
 from dbow_loop.evaluation.bag_poses import BagPoses
 from dbow_loop.evaluation.pair_list import span
 from dbow_loop.frontend.rigs import parse_mountings
-from dbow_loop.inputs.transforms import StaticTransforms
+from dbow_loop.inputs.transforms import TransformBuffer
 from dbow_loop.replay import Recording
 from dbow_loop.replay.trajectory import Trajectory, read_trajectory
 
@@ -26,7 +26,7 @@ class TruePoses:
     name: str
     links: list[Trajectory | np.ndarray]  # their product is the pose
     of: str  # "camera" (the first), "body", or a frame of `transforms`
-    transforms: StaticTransforms = field(default_factory=StaticTransforms)
+    transforms: TransformBuffer = field(default_factory=TransformBuffer)
 
     @classmethod
     def from_file(cls, path: Path, of: str | None) -> "TruePoses":

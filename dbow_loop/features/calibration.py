@@ -1,5 +1,6 @@
 """Camera models: between pixels and rays. A ray is (x, y) on the plane z = 1 of the optical frame."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,8 +12,22 @@ from dbow_loop.support import rigid
 
 Numbers = Sequence[float] | np.ndarray
 
-_COEFFICIENTS = {"plumb_bob": (4, 5, 8), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
-_SYNONYMS = {"radtan": "plumb_bob", "radial-tangential": "plumb_bob", "fisheye": "equidistant"}
+_COEFFICIENTS = {"plumb_bob": (4, 5, 8), "rational_polynomial": (5, 8, 12, 14), "equidistant": (4,)}
+_SPELLINGS = {  # without case, spaces and punctuation
+    "plumb_bob": (
+        "plumbbob",
+        "radtan",
+        "radialtangential",
+        "brownconrady",
+        "modifiedbrownconrady",
+        "pinhole",
+    ),
+    "rational_polynomial": ("rationalpolynomial",),
+    "equidistant": ("equidistant", "equi", "fisheye", "kannalabrandt", "kannalabrandt4", "kb4"),
+}
+_MODELS = {spelling: model for model, spellings in _SPELLINGS.items() for spelling in spellings}
+# With no coefficients, every other model is a plain pinhole.
+_CURVED = re.compile("equi|fish|kannala|kb|theta|spher|omni|cylind|panoram|mei|ucm|scaramuzza", re.IGNORECASE)
 _MAX_RAY = 6.0  # about 80° off the axis
 _ROUND_TRIP = 0.1  # pixels
 _CONVERGED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-3)
@@ -38,8 +53,8 @@ class Calibration:
         object.__setattr__(self, "size", self.size and tuple(map(int, self.size)))
         if self.size is not None and (len(self.size) != 2 or min(self.size) < 1):
             raise InputError(f"a calibration's size is a width and a height above 0, not {self.size}")
-        model = _SYNONYMS.get(self.model, self.model)
-        if not any(self.distortion) and model in ("", "none", "plumb_bob", "rational_polynomial"):
+        model = _MODELS.get(re.sub(r"[\W_]", "", self.model.lower()), self.model)
+        if not any(self.distortion) and not _CURVED.search(model):
             model = "plumb_bob"
             object.__setattr__(self, "distortion", ())
         elif model not in _COEFFICIENTS:
@@ -70,6 +85,12 @@ class Calibration:
         if not all((np.abs(numbers) < rigid.LARGEST).all() for numbers in (matrix, projection)):
             raise InputError("the calibration's camera and projection matrices must be finite")
         projects = min(abs(projection[0, 0]), abs(projection[1, 1])) > 1 / rigid.LARGEST
+        if projects and not (rectified or matrix[0, 0]):
+            if np.any(d):
+                raise InputError(
+                    "the calibration has distortion and P, but K is zero, so it fits no raw image"
+                )
+            rectified = True  # nothing tells the raw image from the rectified one
         if rectified and projects:
             matrix = projection[:, :3]
         if not matrix[0, 0]:

@@ -1,6 +1,6 @@
 """ROS messages as the detector's types. They are read by attribute, so rclpy's and rosbags' both serve."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -9,13 +9,48 @@ import numpy as np
 from dbow_loop.errors import FrameError
 from dbow_loop.features.calibration import Calibration
 from dbow_loop.features.keypoints import Features, check_count
-from dbow_loop.frame import Frame, ImageSource
-from dbow_loop.images import decode_compressed, decode_compressed_depth, decode_raw, decode_raw_depth
+from dbow_loop.frame import Frame
+from dbow_loop.images import Buffer, ImageSource, decode_raw, decode_raw_depth
+from dbow_loop.inputs.transports import decode_transported, decode_transported_depth
 from dbow_loop.support import rigid
 
-_FIELD_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"), 1))  # as in PointField
+_FIELD_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8"), 1))  # PointField
 _FEATURE_FIELDS = ("u", "v", "angle", "octave", "descriptor")
 _Pair = tuple[int, int]
+
+
+@dataclass(frozen=True, eq=False)
+class RawImage:
+    """The fields of a sensor_msgs/Image."""
+
+    data: Buffer
+    width: int
+    height: int
+    step: int
+    encoding: str
+    is_bigendian: bool = False
+
+    def decode(self) -> np.ndarray:
+        return decode_raw(self.data, self.width, self.height, self.step, self.encoding, self.is_bigendian)
+
+
+@dataclass(frozen=True, eq=False)
+class CompressedImage:
+    """The fields of a sensor_msgs/CompressedImage."""
+
+    data: Buffer
+    format: str
+
+    def decode(self) -> np.ndarray:
+        return decode_transported(self.data, self.format)
+
+
+StoredImage = RawImage | CompressedImage
+
+
+def frame_name(frame_id: str) -> str:
+    """ROS 1 began a frame_id with a slash, which means nothing."""
+    return frame_id.lstrip("/")
 
 
 def stamp_of(message: Any) -> int:
@@ -29,23 +64,23 @@ def frame_from(message: Any) -> Frame:
     stamp_ns, camera = stamp_of(message), message.header.frame_id
     if hasattr(message, "fields"):
         return Frame(None, stamp_ns, camera, features=partial(features_from, message))
-    return Frame(image_from(message), stamp_ns, camera)
+    return Frame(stored_image(message).decode, stamp_ns, camera)
 
 
-def image_from(message: Any) -> ImageSource:
+def stored_image(message: Any) -> StoredImage:
     if hasattr(message, "format"):
-        return partial(decode_compressed, message.data)
-    return partial(decode_raw, *raw_fields(message))
+        return CompressedImage(message.data, message.format)
+    return RawImage(*_raw_fields(message))
 
 
 def depth_from(message: Any) -> ImageSource:
-    """An Image of 16UC1 millimetres or 32FC1 metres, or the CompressedImage of compressedDepth."""
+    """An Image of 16UC1 millimetres or 32FC1 metres, or a CompressedImage of one."""
     if hasattr(message, "format"):
-        return partial(decode_compressed_depth, message.data, message.format)
-    return partial(decode_raw_depth, *raw_fields(message))
+        return partial(decode_transported_depth, message.data, message.format)
+    return partial(decode_raw_depth, *_raw_fields(message))
 
 
-def raw_fields(m: Any) -> tuple[Any, int, int, int, str, bool]:
+def _raw_fields(m: Any) -> tuple[Any, int, int, int, str, bool]:
     return m.data, m.width, m.height, m.step, m.encoding, bool(m.is_bigendian)
 
 
@@ -81,6 +116,17 @@ def pose_from(message: Any) -> np.ndarray | None:
     return rigid.from_values((at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w))
 
 
+def variances_from(message: Any) -> tuple[float, float]:
+    """An Odometry's variances of position and of speed; 0 where it has none.
+
+    Each is the lesser of x and y, since a ground robot marks the axes that it does not measure as huge.
+    """
+    if not hasattr(message, "twist"):
+        return 0.0, 0.0
+    position, speed = (min(part.covariance[0], part.covariance[7]) for part in (message.pose, message.twist))
+    return max(0.0, float(position)), max(0.0, float(speed))
+
+
 def features_from(cloud: Any) -> Features:
     """A PointCloud2 of u v angle octave descriptor[32], and optionally x y z and landmark_id."""
     fields = {field.name: field for field in cloud.fields}
@@ -104,8 +150,9 @@ def features_from(cloud: Any) -> Features:
     landmarks = None
     if "landmark_id" in fields:
         ids = column("landmark_id")
-        none = ids == np.iinfo(ids.dtype).max if ids.dtype.kind == "u" else ~(np.abs(ids) < 2.0**63)
-        landmarks = np.where(none, -1, ids.astype(float)).astype(np.int64)
+        none = ids == np.iinfo(ids.dtype).max if ids.dtype.kind == "u" else ~(ids >= 0) | (ids > 2.0**63)
+        # Not through floats, which would merge 64-bit ids; and an unsigned one must not turn negative.
+        landmarks = np.where(none, -1, np.where(none, 0, ids).astype(np.uint64).view(np.int64) & 2**63 - 1)
     points = np.column_stack([column(name) for name in "xyz"]) if fields.keys() >= set("xyz") else None
     u, v, angles, octaves, descriptors = map(column, _FEATURE_FIELDS)
     return Features(np.column_stack([u, v]), angles, octaves, descriptors, points, landmarks)

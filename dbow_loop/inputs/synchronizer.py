@@ -1,39 +1,36 @@
-"""Joins the frames of one topic with their auxiliary topics, by stamp. It reads no clock."""
+"""Joins the frames of one topic with their auxiliary topics and TF, by stamp. It reads no clock.
+
+This is the one path from messages to frames: the node and the replay of a bag only feed it.
+"""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from enum import Enum
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from dbow_loop.config import Config
-from dbow_loop.errors import InputError
-from dbow_loop.features.calibration import Calibration
 from dbow_loop.frame import Frame
-from dbow_loop.frontend.timeline import SECOND
-from dbow_loop.inputs.messages import calibration_from, depth_from, image_from, pose_from, stamp_of
-from dbow_loop.inputs.stamped import Stamped, pose_at
+from dbow_loop.inputs.body import Body, OdometryPose
+from dbow_loop.inputs.messages import stamp_of
+from dbow_loop.inputs.optics import Optics
+from dbow_loop.inputs.poses import MAX_POSES
+from dbow_loop.inputs.stamped import Stream, remember
+from dbow_loop.inputs.topics import Auxiliary, CameraTopics, Timing
+from dbow_loop.inputs.transforms import TransformBuffer
 
-MAX_WAITING = 128  # frames, and messages of each auxiliary input that is an image
-_MAX_POSES = 8192
-_MAX_CAMERAS = 64  # frame_ids on one topic
-STEREO_SHARE = 4  # of the tolerance: the rig's motion between the two images would pass for disparity
-
-# Gives the pose of a camera's frame in a body's frame, or None: (body, camera) -> 4×4.
-MountingLookup = Callable[[str, str], np.ndarray | None]
+MAX_WAITING = 128  # frames
+_RECENT = 16  # frames, of which more than three quarters make a camera its topic's only one
+_OF_THE_BODY = (Auxiliary.ODOMETRY, Auxiliary.TRIGGER)
 
 
-class Auxiliary(Enum):
-    """The values are the node's topic names."""
+class Joined(NamedTuple):
+    frame: Frame
+    world: str  # the frame_id that its odometry is given in
 
-    CAMERA_INFO = "camera_info"
-    DEPTH = "depth"
-    RIGHT = "right/image"
-    RIGHT_INFO = "right/camera_info"
-    ODOMETRY = "odom"
-    TRIGGER = "trigger"
+
+class _Waiting(NamedTuple):
+    frame: Frame
+    by_stamp: bool  # False if its stamp repeats or is out of line, and would join it with another moment
 
 
 class Synchronizer:
@@ -46,177 +43,179 @@ class Synchronizer:
     def __init__(
         self,
         config: Config,
-        topic: str = "",
-        rig: str = "",
-        mounting: MountingLookup = lambda body, camera: None,
-        warn: Callable[[str], None] = lambda text: None,
+        cameras: Sequence[CameraTopics],
+        position: int,
+        owners: dict[str, str],
+        warn: Callable[[str], None],
     ) -> None:
-        """`topic` is the frames' resolved name. `rig` is shared by the joiners of one odometry topic."""
-        self._rectified = config.rectified(topic)
-        self._tolerance, self._wait = round(config.sync_tolerance * SECOND), round(config.sync_wait * SECOND)
-        self._topic, self._rig, self._mounting, self._warn = topic, rig, mounting, warn
-        self._waiting = deque[Frame]()
-        self._newest: dict[Auxiliary, int | None] = {}  # stamps; None for one that is only expected
-        self._first: int | None = None  # the first frame's stamp
-        self._cameras: dict[str, int | None] = {}  # with the last trigger that each has answered
-        self._calibrations: dict[str, Calibration | None] = {}
-        self._right_calibration: Calibration | None = None
-        self._body = ""  # the odometry's child frame
-        self._buffers: dict[tuple[Auxiliary, str], Stamped[Any]] = {}  # depth is kept by frame_id
+        """Use `synchronizers`. `owners` is shared, and holds the topic that first used each frame_id."""
+        self.on_odometry: Callable[[OdometryPose], None] = lambda pose: None  # with each pose as it arrives
+        self.expects_tf = False  # whether the first frames wait for it
+        self.topics = cameras[position]
+        self._config, self._timing, self._warn = config, Timing.of(config), warn
+        self._is_first, self._is_alone, self._owners = position == 0, len(cameras) == 1, owners
+        self._transforms = TransformBuffer(self._timing.span)
+        self._waiting, self._released = deque[_Waiting](), deque[Joined]()
+        self.reset()
 
     def __len__(self) -> int:
-        """The frames that wait."""
-        return len(self._waiting)
+        """The frames that have not come out yet."""
+        return len(self._waiting) + len(self._released)
+
+    @property
+    def needs_tf(self) -> bool:
+        """False once the odometry and the mounting are known to come from elsewhere."""
+        return self._body.needs_tf
+
+    @property
+    def has_tf_odometry(self) -> bool:
+        return self._body.has_tf_odometry
+
+    def reset(self) -> None:
+        """Forget all messages but the static transforms, which are not sent again."""
+        self._release_all()
+        self._transforms.forget_motion()
+        self._optics = Optics(self._config, self.topics, self._transforms, self._warn, self._is_first)
+        self._body = Body(self._config, self.topics, self._transforms, self._is_alone)
+        self._body.on_odometry = lambda pose: self.on_odometry(pose)
+        self._expected: set[Auxiliary] = set()
+        self._triggers = Stream[None](MAX_POSES, self._timing.span)
+        self._answered: dict[str, int] = {}  # each camera's last trigger
+        self._clocks: dict[str, Stream[None]] = {}  # each camera's last stamps
+        self._recent = deque[str](maxlen=_RECENT)
+        self._first_stamps: list[int] = []  # two, since one may be wrong
 
     def expect(self, auxiliary: Auxiliary) -> None:
         """Wait for an auxiliary input before its first message, because its topic is known to exist."""
-        self._newest.setdefault(auxiliary, None)
+        self._expected.add(auxiliary)
+        self._body.expects_topic = Auxiliary.ODOMETRY in self._expected
 
     def forget(self, auxiliary: Auxiliary) -> None:
         """Stop waiting for an auxiliary input whose publisher has gone, until it sends again."""
-        self._newest.pop(auxiliary, None)
+        self._expected.discard(auxiliary)
+        self._body.expects_topic = Auxiliary.ODOMETRY in self._expected
 
-    def add_frame(self, frame: Frame) -> None:
-        self._first = frame.stamp_ns if self._first is None else self._first
-        if len(self._cameras) < _MAX_CAMERAS:
-            self._cameras.setdefault(frame.camera, None)
-        self._waiting.append(frame)
+    def add_frame(self, frame: Frame, is_damaged: bool = False) -> None:
+        """A damaged message's frame only keeps its place: its stamp and frame_id are guesses."""
+        by_stamp = not is_damaged and self._follow_clock(frame)
+        if not is_damaged:
+            self._recent.append(frame.camera)
+            if (
+                not self._is_alone
+                and self._owners.get(frame.camera, self.topics.frames) == self.topics.frames
+            ):
+                remember(self._owners, frame.camera, self.topics.frames)
+        if by_stamp and len(self._first_stamps) < 2:
+            self._first_stamps.append(frame.stamp_ns)
+        self._waiting.append(_Waiting(frame, by_stamp))
 
     def add(self, auxiliary: Auxiliary, message: Any) -> None:
         """Take in an auxiliary input's ROS message. A trigger is a Header, a PoseStamped or an Odometry."""
-        stamp = self._newest[auxiliary] = stamp_of(message)
-        source = getattr(message, "header", message).frame_id.lstrip("/")
-        if auxiliary in (Auxiliary.CAMERA_INFO, Auxiliary.RIGHT_INFO):
-            self._add_calibration(auxiliary, source, message)
-            return
-        value: Any
-        if auxiliary is Auxiliary.DEPTH:
-            value = depth_from(message)
-        elif auxiliary is Auxiliary.RIGHT:
-            value = image_from(message)
-        else:
-            value = pose_from(message)
-            if auxiliary is Auxiliary.ODOMETRY or Auxiliary.ODOMETRY not in self._newest:
-                self._body = getattr(message, "child_frame_id", "")
-            if value is None and auxiliary is Auxiliary.ODOMETRY:
-                return
-        buffer = self._buffer(auxiliary, source if auxiliary is Auxiliary.DEPTH else "")
-        buffer.add(stamp, value)
-        buffer.keep(stamp - 2 * self._wait - 10 * SECOND, stamp + 3 * SECOND)  # time may jump back
+        self.expect(auxiliary)
+        if auxiliary is Auxiliary.TRIGGER:
+            self._triggers.add(stamp_of(message), None)
+        if auxiliary not in _OF_THE_BODY:
+            self._optics.add(auxiliary, message)
+        elif hasattr(message, "pose"):
+            self._body.add(auxiliary, message)
 
-    def ready(self) -> list[Frame]:
+    def add_transforms(self, transforms: Iterable[Any], topic: str) -> None:
+        """Take in TransformStamped messages. They are static if the topic's name ends in tf_static."""
+        self._body.add_transforms(transforms, topic)
+
+    def ready(self) -> list[Joined]:
         """The frames that have all their auxiliary inputs, or have waited long enough."""
-        frames = []
-        while self._waiting and (self._overdue() or not self._lacks_auxiliaries(self._waiting[0])):
-            frames.append(self.release_oldest())
-        return frames
+        while self._waiting and (self._is_overdue() or not self._lacks_auxiliaries(*self._waiting[0])):
+            self._release()
+        return [self._released.popleft() for _ in range(len(self._released))]
 
-    def release_oldest(self) -> Frame:
+    def release_oldest(self) -> Joined:
         """The frame that has waited longest, with whatever it has."""
-        return self._joined(self._waiting.popleft())
+        if not self._released:
+            self._release()
+        return self._released.popleft()
 
-    def flush(self) -> list[Frame]:
-        return [self.release_oldest() for _ in range(len(self._waiting))]
+    def flush(self) -> list[Joined]:
+        self._release_all()
+        return self.ready()
 
-    def _add_calibration(self, auxiliary: Auxiliary, source: str, info: Any) -> None:
-        try:
-            calibration = calibration_from(info, self._rectified)
-        except InputError as error:
-            calibration = None
-            self._warn(f"{auxiliary.value} of {self._topic} is not used: {error}")
-        if auxiliary is Auxiliary.RIGHT_INFO:
-            self._right_calibration = calibration
-        elif source in self._calibrations or len(self._calibrations) < _MAX_CAMERAS:
-            self._calibrations[source] = calibration
+    def _follow_clock(self, frame: Frame) -> bool:
+        """Return whether the frame's stamp can be trusted."""
+        clock = self._clocks.get(frame.camera) or Stream[None](2)
+        remember(self._clocks, frame.camera, clock)
+        before, restarts = clock.stamps[-1:], clock.restarts
+        if frame.stamp_ns in before or not clock.add(frame.stamp_ns, None):
+            return False
+        if clock.restarts > restarts:
+            self._release_all()
+            for stream in (self._triggers, *self._optics.streams, *self._body.histories):
+                stream.rewind(before[-1], clock.stamps[0])
+            self._first_stamps, self._answered = [], {}
+            self._clocks = {frame.camera: clock}
+        return True
 
-    def _buffer(self, auxiliary: Auxiliary, source: str = "") -> Stamped[Any]:
-        new: Stamped[Any] = Stamped(
-            MAX_WAITING if auxiliary in (Auxiliary.DEPTH, Auxiliary.RIGHT) else _MAX_POSES
-        )
-        if len(self._buffers) >= _MAX_CAMERAS:
-            return self._buffers.get((auxiliary, source), new)
-        return self._buffers.setdefault((auxiliary, source), new)
+    def _is_overdue(self) -> bool:
+        # Two later frames count: one stamp may be wrong, and a sparse camera's depth may be a frame late.
+        if len(self._waiting) < 3:
+            return False
+        first, *later = (self._waiting[position].frame.stamp_ns for position in (0, -2, -1))
+        return len(self._waiting) > MAX_WAITING or all(abs(s - first) >= self._timing.wait for s in later)
 
-    def _overdue(self) -> bool:
-        waited = abs(self._waiting[-1].stamp_ns - self._waiting[0].stamp_ns)
-        # The second newest frame counts, so a sparse camera's other inputs may follow its next image.
-        before = self._waiting[max(len(self._waiting) - 2, 0)]
-        return len(self._waiting) > MAX_WAITING or (waited > self._wait and before is not self._waiting[0])
+    def _is_sole(self, frame: Frame) -> bool:
+        return 4 * self._recent.count(frame.camera) > 3 * len(self._recent)
 
-    def _lacks_auxiliaries(self, frame: Frame) -> bool:
-        if Auxiliary.TRIGGER in self._newest:
-            newest = self._newest[Auxiliary.TRIGGER]
-            trigger = self._buffer(Auxiliary.TRIGGER).nearest(frame.stamp_ns, self._tolerance)
+    def _lacks_auxiliaries(self, frame: Frame, by_stamp: bool) -> bool:
+        if not by_stamp:
+            return False
+        stamp, tolerance = frame.stamp_ns, self._timing.tolerance
+        if Auxiliary.TRIGGER in self._expected:
+            trigger = self._triggers.nearest(stamp, tolerance)
             if trigger is None:
-                return newest is None or newest < frame.stamp_ns
-            if trigger[0] > frame.stamp_ns + self._tolerance // 4 and not self._next_stamps(frame):
+                return not self._triggers.stamps or self._triggers.stamps[-1] < stamp
+            if trigger[0] > stamp + tolerance // 4 and not self._next_stamps(frame):
                 return True  # the next frame may be nearer to it
-        for auxiliary, newest in self._newest.items():
-            if auxiliary is Auxiliary.TRIGGER:
-                continue
-            if newest is None:
-                lacking = abs(frame.stamp_ns - (self._first or 0)) <= self._wait
-            elif auxiliary is Auxiliary.CAMERA_INFO:
-                lacking = self._calibration_key(frame) is None and newest <= frame.stamp_ns
-            elif auxiliary is Auxiliary.RIGHT_INFO:
-                lacking = False
-            else:
-                if auxiliary is Auxiliary.DEPTH and (own := self._depths(frame).stamps):
-                    newest = own[-1]
-                slack = 0 if auxiliary is Auxiliary.ODOMETRY else self._tolerance // 4
-                lacking = newest < frame.stamp_ns - slack
-            if lacking:
-                return True
-        return False
+        is_starting = any(abs(stamp - first) <= self._timing.wait for first in self._first_stamps)
+        return self._body.lacks(frame, is_starting, self.expects_tf) or any(
+            self._optics.lacks(auxiliary, frame, self._is_sole(frame), is_starting)
+            for auxiliary in self._expected.difference(_OF_THE_BODY)
+        )
 
     def _next_stamps(self, frame: Frame) -> list[int]:
-        return [f.stamp_ns for f in self._waiting if f.camera == frame.camera and f.stamp_ns > frame.stamp_ns]
+        frames = (each.frame for each in self._waiting if each.frame.camera == frame.camera)
+        return [later.stamp_ns for later in frames if later.stamp_ns > frame.stamp_ns]
 
-    def _calibration_key(self, frame: Frame) -> str | None:
-        if (name := frame.camera.lstrip("/")) in self._calibrations:
-            return name
-        # Drivers often leave CameraInfo's frame_id empty, which is harmless while there is one camera.
-        return next(iter(self._calibrations)) if len(self._calibrations) == len(self._cameras) == 1 else None
+    def _release_all(self) -> None:
+        while self._waiting:
+            self._release()
 
-    def _depths(self, frame: Frame) -> Stamped[Any]:
-        """Registered depth is in the image's frame. Any other is seen from elsewhere."""
-        for source in (frame.camera.lstrip("/"), *([""] if len(self._cameras) == 1 else [])):
-            if (Auxiliary.DEPTH, source) in self._buffers:
-                return self._buffers[Auxiliary.DEPTH, source]
-        return Stamped(1)
+    def _release(self) -> None:
+        frame, by_stamp = self._waiting.popleft()
+        found: dict[str, Any] = {"primary": None if self._is_first else False}
+        if Auxiliary.TRIGGER in self._expected:
+            # The frame takes the trigger's stamp, which names the SLAM system's own keyframe.
+            trigger = self._trigger(frame) if by_stamp else None
+            frame = replace(frame, keyframe=trigger is not None)
+            found["stamp_ns"] = frame.stamp_ns if trigger is None else trigger
+        found |= self._optics.fields(frame, self._is_sole(frame), by_stamp)
+        found |= self._body.fields(frame, by_stamp, found.get("stamp_ns", frame.stamp_ns))
+        if self._owners.get(frame.camera, self.topics.frames) != self.topics.frames:
+            found["camera"] = f"{self.topics.frames}:{frame.camera}"
+        self._released.append(Joined(replace(frame, **found), self._body.world(frame.camera)))
 
-    def _joined(self, frame: Frame) -> Frame:
-        stamp, tolerance = frame.stamp_ns, self._tolerance
-        found: dict[str, Any] = {"rig": self._rig, "rectified": self._rectified}
-        depths, rights = self._depths(frame), self._buffer(Auxiliary.RIGHT)
-        if depth := depths.nearest(stamp, tolerance):
-            found["depth"] = depth[1]
-        elif not depths.stamps and self._newest.get(Auxiliary.DEPTH) is not None and len(self._cameras) == 1:
-            self._warn(f"depth is not used: it is not registered to the image's frame_id {frame.camera!r}")
-        if len(self._cameras) == 1 and (right := rights.nearest(stamp, tolerance // STEREO_SHARE)):
-            found["right"], found["right_calibration"] = right[1], self._right_calibration
-        for images in (depths, rights):
-            del images.stamps[: (old := sum(s < stamp - tolerance for s in images.stamps[:-1]))]
-            del images.values[:old]
-        if (key := self._calibration_key(frame)) is not None:
-            found["calibration"] = self._calibrations[key]
-        found["odometry"] = pose_at(self._buffer(Auxiliary.ODOMETRY), stamp, tolerance)
-        if Auxiliary.TRIGGER in self._newest:
-            found |= self._triggered(frame)
-        if self._body and frame.camera:
-            same = self._body.lstrip("/") == frame.camera.lstrip("/")
-            found["mounting"] = np.eye(4) if same else self._mounting(self._body, frame.camera)
-        return replace(frame, **found)
-
-    def _triggered(self, frame: Frame) -> dict[str, Any]:
-        """A trigger picks the nearest frame, which takes its stamp: that names the stack's own keyframe."""
-        trigger = self._buffer(Auxiliary.TRIGGER).nearest(frame.stamp_ns, self._tolerance)
-        if trigger is None or trigger[0] == self._cameras.get(frame.camera):
-            return {"keyframe": False}
-        stamp, pose = trigger
+    def _trigger(self, frame: Frame) -> int | None:
+        """The stamp of the trigger that picks this frame, as the nearest to it."""
+        trigger = self._triggers.nearest(frame.stamp_ns, self._timing.tolerance)
+        if trigger is None or (stamp := trigger[0]) == self._answered.get(frame.camera):
+            return None
         if any(abs(later - stamp) < abs(frame.stamp_ns - stamp) for later in self._next_stamps(frame)):
-            return {"keyframe": False}
-        if frame.camera in self._cameras:
-            self._cameras[frame.camera] = stamp
-        own_pose = {} if Auxiliary.ODOMETRY in self._newest else {"odometry": pose}
-        return {"keyframe": True, "stamp_ns": stamp, **own_pose}
+            return None
+        remember(self._answered, frame.camera, stamp)
+        return stamp
+
+
+def synchronizers(
+    config: Config, cameras: Sequence[CameraTopics], warn: Callable[[str], None] = lambda text: None
+) -> list[Synchronizer]:
+    """One for each camera topic. `calibration` and an unnamed `mounting` are for the first."""
+    owners: dict[str, str] = {}
+    return [Synchronizer(config, cameras, position, owners, warn) for position in range(len(cameras))]

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -10,10 +10,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from dbow_loop.errors import FrameError
+from dbow_loop.inputs.transports import ZSTD_MAGIC
+from dbow_loop.map.rosbag2_rows import has_write_ahead_log
 from dbow_loop.replay import salvage
 from dbow_loop.replay.salvage import Message, Topic
 
-_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _SCANNERS = {b"#ROSBAG V2.0": salvage.scan_ros1, b"\x89MCAP": salvage.scan_mcap, b"SQLite": salvage.scan_db3}
 
 
@@ -31,7 +32,7 @@ class BagFile:
         self.counts = Counter[Topic]()
         with self._unpacked() as plain:
             # rosbags does not see the messages that a crash left in SQLite's write-ahead log.
-            if not salvage.has_write_ahead_log(plain):
+            if not has_write_ahead_log(plain):
                 with suppress(Exception), self._reader(plain) as reader:
                     for connection in reader.connections:
                         self.counts[Topic(connection.topic, connection.msgtype)] += connection.msgcount
@@ -68,7 +69,7 @@ class BagFile:
         try:
             if self._is_ros1:
                 return types.deserialize_ros1(data, message_type)
-            if data[:4] == _ZSTD_MAGIC:  # compressed by message; CDR starts with a zero
+            if data[:4] == ZSTD_MAGIC:  # compressed by message; CDR starts with a zero
                 data = salvage.zstd().decompress(data)
             return types.deserialize_cdr(data, message_type)
         except Exception as error:
@@ -107,6 +108,16 @@ class BagFile:
                 except (EOFError, zstd.ZstdError):
                     self._damaged()
             yield plain
+
+
+def read_messages(files: Iterable[BagFile], topics: Collection[Topic]) -> Iterator[tuple[Topic, Any]]:
+    """The messages of a bag's parts, parsed. A damaged one is None."""
+    for file in files:
+        for topic, data in file.messages(topics):
+            try:
+                yield topic, file.deserialize(data, topic.type)
+            except FrameError:
+                yield topic, None
 
 
 @cache

@@ -2,15 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from dbow_loop.errors import InputError
-from dbow_loop.inputs.synchronizer import Auxiliary
+from dbow_loop.inputs.topics import Auxiliary, CameraTopics, info_beside, without_transport
+from dbow_loop.inputs.transforms import TF, TF_STATIC, transform_topics
 from dbow_loop.replay.salvage import Topic
 
 COMPRESSED, CLOUD = "sensor_msgs/msg/CompressedImage", "sensor_msgs/msg/PointCloud2"
+TRANSFORMS = "tf2_msgs/msg/TFMessage"
 OPTIONS = {
     Auxiliary.CAMERA_INFO: "--camera-info",
     Auxiliary.DEPTH: "--depth",
@@ -26,46 +28,92 @@ _TYPES = {
     Auxiliary.CAMERA_INFO: _INFO,
     Auxiliary.DEPTH: _IMAGES,
     Auxiliary.RIGHT: _IMAGES,
-    Auxiliary.ODOMETRY: _POSES,
+    Auxiliary.ODOMETRY: (*_POSES, TRANSFORMS),
     Auxiliary.TRIGGER: (*_POSES, "std_msgs/msg/Header"),
 }
 _OF_THE_RIG = {Auxiliary.ODOMETRY: ("odom", "odometry"), Auxiliary.TRIGGER: ("trigger",)}
+_INFO_OF = {Auxiliary.DEPTH: Auxiliary.DEPTH_INFO, Auxiliary.RIGHT: Auxiliary.RIGHT_INFO}
+_NO_ODOMETRY = re.compile(
+    r"truth|mocap|vicon|optitrack|gps|gnss|global|(^|[/_])(gt|map)($|[/_])", re.IGNORECASE
+)
 _PAIRS = (("left", "right"), ("infra1", "infra2"), ("cam0", "cam1"))
 
 Named = dict[Auxiliary, Sequence[str]]  # the user's choice: one topic for each camera
 
 
-class CameraTopics(NamedTuple):
+class BagCamera(NamedTuple):
     frames: Topic
     auxiliaries: dict[Auxiliary, Topic]
+    transforms: list[Topic]
+    tf_odometry: bool  # whether TF may give the odometry
+
+    @property
+    def names(self) -> CameraTopics:
+        names = {auxiliary: topic.name for auxiliary, topic in self.auxiliaries.items()}
+        return CameraTopics(self.frames.name, names, self.tf_odometry)
 
 
 class BagTopics:
-    def __init__(self, path: Path, counts: Counter[Topic]) -> None:
-        self._path, self._counts = path, counts
+    def __init__(self, path: Path, counts: Counter[Topic], warn: Callable[[str], None]) -> None:
+        self._path, self._counts, self._warn = path, counts, warn
 
-    def choose(self, wanted: Sequence[str], named: Named) -> list[CameraTopics]:
+    def choose(self, wanted: Sequence[str], named: Named) -> list[BagCamera]:
         cameras = [self._named(name, (*_IMAGES, CLOUD), "--topic") for name in wanted]
         cameras = cameras or [self._only_camera(named)]
         if len(set(cameras)) < len(cameras):
             raise InputError("--topic names the same topic twice")
-        chosen = []
-        for position, camera in enumerate(cameras):
-            auxiliaries = {}
-            for auxiliary, option in OPTIONS.items():
-                names = list(named.get(auxiliary, ()))
-                if len(names) == 1 and (auxiliary in _OF_THE_RIG or names == [NONE]):
-                    names *= len(cameras)
-                if len(names) not in (0, len(cameras)):
-                    raise InputError(f"give {option} once for each --topic, with {NONE} for a camera without")
-                if not names:
-                    auxiliaries[auxiliary] = self._usual(auxiliary, camera)
-                elif names[position] != NONE:
-                    auxiliaries[auxiliary] = self._named(names[position], _TYPES[auxiliary], option)
-            if right := auxiliaries.get(Auxiliary.RIGHT):
-                auxiliaries[Auxiliary.RIGHT_INFO] = self._usual(Auxiliary.CAMERA_INFO, right)
-            chosen.append(CameraTopics(camera, {kind: topic for kind, topic in auxiliaries.items() if topic}))
-        return chosen
+        choices: list[dict[Auxiliary, str]] = [{} for _ in cameras]
+        for auxiliary, option in OPTIONS.items():
+            names = list(named.get(auxiliary, ()))
+            if len(names) == 1 and (auxiliary in _OF_THE_RIG or names == [NONE]):
+                names *= len(cameras)
+            if len(names) not in (0, len(cameras)):
+                raise InputError(f"give {option} once for each --topic, with {NONE} for a camera without")
+            for choice, name in zip(choices, names, strict=False):
+                choice[auxiliary] = name
+        return list(map(self._camera, cameras, choices))
+
+    def _camera(self, camera: Topic, choice: dict[Auxiliary, str]) -> BagCamera:
+        found: dict[Auxiliary, Topic] = {}
+        for auxiliary, option in OPTIONS.items():
+            if auxiliary not in choice:
+                if len(usual := self._usual(auxiliary, camera)) == 1:
+                    found[auxiliary] = usual[0]
+                elif usual:
+                    self._warn(
+                        f"several topics fit {camera.name}; choose with {option}: {self._listing(usual)}"
+                    )
+            elif choice[auxiliary] != NONE:
+                found[auxiliary] = self._named(choice[auxiliary], _TYPES[auxiliary], option)
+        for image, info in _INFO_OF.items():
+            beside = self._usual(Auxiliary.CAMERA_INFO, found[image]) if image in found else []
+            if beside and not (
+                image is Auxiliary.DEPTH and beside == self._usual(Auxiliary.CAMERA_INFO, camera)
+            ):
+                found[info] = beside[0]
+            elif image is Auxiliary.RIGHT and image in found:
+                self._warn(
+                    f"{found[image].name} gives no stereo: the bag has no {info_beside(found[image].name)}"
+                )
+        transforms = self._transforms(camera)
+        if Auxiliary.ODOMETRY in found and found[Auxiliary.ODOMETRY].type == TRANSFORMS:
+            transforms.append(found.pop(Auxiliary.ODOMETRY))
+        return BagCamera(camera, found, transforms, choice.get(Auxiliary.ODOMETRY) != NONE)
+
+    def _transforms(self, camera: Topic) -> list[Topic]:
+        topics = [t for t in self._of([TRANSFORMS]) if _parts(t)[-1] in (TF, TF_STATIC)]
+        own = [t for t in topics if f"/{t.name.strip('/')}" in transform_topics(camera.name)]
+        others = [t for t in topics if t not in own and not self._is_another_robots(t, camera)]
+        if own or len({tuple(_parts(t)[:-1]) for t in others}) < 2:
+            return own or others
+        self._warn(f"TF is not used: none of {self._listing(others)} is in the namespace of {camera.name}")
+        return []
+
+    def _is_another_robots(self, topic: Topic, camera: Topic) -> bool:
+        """Whether its namespace has a camera of its own, or is numbered like the camera's."""
+        space, own = _parts(topic)[0], _parts(camera)[0]
+        has_camera = any(_parts(t)[0] == space for t in self._of(_IMAGES))
+        return space != own and (has_camera or re.sub(r"\d+", "", space) == re.sub(r"\d+", "", own))
 
     def _of(self, types: Sequence[str]) -> list[Topic]:
         return sorted(topic for topic in self._counts if topic.type in types)
@@ -85,50 +133,82 @@ class BagTopics:
         )
 
     def _only_camera(self, named: Named) -> Topic:
-        images = self._of(_IMAGES) or [t for t in self._of([CLOUD]) if _parts(t)[-1] == "features"]
+        images = self._one_transport(self._of(_IMAGES)) or [
+            t for t in self._of([CLOUD]) if _parts(t)[-1] == "features"
+        ]
         if not images:
             problem = "has no images; its topics are" if self._counts else "has no messages"
             raise InputError(f"{self._path} {problem} {self._listing(sorted(self._counts))}".rstrip())
-        taken = {name.strip("/") for names in named.values() for name in names}
-        rights = {self._usual(Auxiliary.RIGHT, topic) for topic in images}
-        cameras = [t for t in images if not (_is_depth(t) or t in rights or t.name.strip("/") in taken)]
+        taken = {without_transport(name).strip("/") for names in named.values() for name in names}
+        rights = {right for topic in images for right in self._usual(Auxiliary.RIGHT, topic)}
+        rights = {right for right in rights if self._usual(Auxiliary.CAMERA_INFO, right)}
+        cameras = [t for t in images if not (_is_depth(t) or t in rights or "/".join(_parts(t)) in taken)]
         if len(cameras or images) > 1:
             raise InputError(
                 f"{self._path} has several image topics; choose one with --topic: {self._listing(images)}"
             )
         return (cameras or images)[0]
 
-    def _usual(self, auxiliary: Auxiliary, camera: Topic) -> Topic | None:
-        """The topic that ROS's naming conventions give the camera, if there is exactly one."""
-        folder, topics = _parts(camera)[:-1], [t for t in self._of(_TYPES[auxiliary]) if t != camera]
+    def _one_transport(self, topics: Sequence[Topic]) -> list[Topic]:
+        """Of images that were recorded in several transports, the most complete recording, or the raw one."""
+        ranked = sorted(
+            topics,
+            key=lambda topic: (
+                self._counts[topic],
+                topic.type != COMPRESSED,
+                topic.name.endswith(("Depth", "zstd")),
+            ),
+        )
+        return sorted({tuple(_parts(topic)): topic for topic in ranked}.values())
+
+    def _usual(self, auxiliary: Auxiliary, camera: Topic) -> list[Topic]:
+        """The topics that ROS's naming conventions give the camera, and that are nearest to it."""
+        *folder, last = _parts(camera)
+        topics = [
+            t for t in self._of(_TYPES[auxiliary]) if _parts(t) != _parts(camera) and t.type != TRANSFORMS
+        ]
         if auxiliary is Auxiliary.CAMERA_INFO:
             topics = [t for t in topics if _parts(t) == [*folder, "camera_info"]]
         elif auxiliary is Auxiliary.DEPTH:
-            topics = [t for t in topics if _is_depth(t)]
-            topics = [t for t in topics if re.search("align|regist", t.name)] or topics
+            topics = [t for t in self._one_transport(topics) if _is_depth(t)]
+            topics = [t for t in topics if not self._is_aligned_elsewhere(t, camera)]
+            topics = [t for t in topics if re.search("align|regist|depth_to", t.name)] or topics
         elif auxiliary is Auxiliary.RIGHT:
             name = "/".join(_parts(camera))
-            twins = {name.replace(*pair) for pair in _PAIRS} | {
-                "/".join([*folder, "right", _parts(camera)[-1]])
-            }
-            twins.discard(name)
-            topics = [
-                t for t in topics if "/".join(_parts(t)) in twins and self._usual(Auxiliary.CAMERA_INFO, t)
-            ]
+            twins = {name.replace(*pair) for pair in _PAIRS} | {"/".join([*folder, "right", last])}
+            topics = [t for t in self._one_transport(topics) if "/".join(_parts(t)) in twins]
         else:
-            # Only in the camera's namespace or above, so never another robot's or /ground_truth/odom.
-            topics = [t for t in topics if _parts(t)[-1] in _OF_THE_RIG[auxiliary]]
-            topics = [t for t in topics if _parts(t)[:-1] == folder[: len(_parts(t)) - 1]]
+            # In the camera's namespace or above, so never another robot's or /ground_truth/odom.
+            named = [t for t in topics if _parts(t)[-1] in _OF_THE_RIG[auxiliary]]
+            named = [t for t in named if _parts(t)[:-1] == folder[: len(_parts(t)) - 1]]
+            topics = named or (self._other_odometry(camera) if auxiliary is Auxiliary.ODOMETRY else [])
         shared = [_shared(_parts(topic)[:-1], folder) for topic in topics]
-        if auxiliary is Auxiliary.DEPTH and len([t for t in self._of(_IMAGES) if not _is_depth(t)]) > 1:
+        if (
+            auxiliary is Auxiliary.DEPTH
+            and len({tuple(_parts(t)) for t in self._of(_IMAGES) if not _is_depth(t)}) > 1
+        ):
             shared = [count or -1 for count in shared]  # of several cameras, it could be any one's
-        nearest = [topic for topic, count in zip(topics, shared, strict=True) if count == max(0, *shared)]
-        return nearest[0] if len(nearest) == 1 else None
+        return [topic for topic, count in zip(topics, shared, strict=True) if count == max(0, *shared)]
+
+    def _is_aligned_elsewhere(self, depth: Topic, camera: Topic) -> bool:
+        """As RealSense's aligned_depth_to_color is for the camera infra1."""
+        target = re.search(r"depth_to_([^/]+)", depth.name)
+        if target is None or target[1] in camera.name:
+            return False
+        return "infra" in camera.name or any(target[1] in _parts(t) for t in self._of(_IMAGES))
+
+    def _other_odometry(self, camera: Topic) -> list[Topic]:
+        """Odometry under any name, unless it is the truth, a position in a map, or another robot's."""
+        topics = [t for t in self._of(_POSES[:1]) if not _NO_ODOMETRY.search(t.name)]
+        topics = [t for t in topics if not self._is_another_robots(t, camera)]
+        return [
+            t for t in topics if _parts(t)[-1] == "filtered"
+        ] or topics  # robot_localization fuses the rest
 
 
 def _parts(topic: Topic) -> list[str]:
     """A topic's names, without image_transport's suffix."""
-    return re.sub(r"/compressed(Depth)?$", "", topic.name).strip("/").split("/")
+    return without_transport(topic.name).strip("/").split("/")
 
 
 def _shared(names: list[str], others: list[str]) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from dbow_loop.errors import InputError
 from dbow_loop.features.calibration import Calibration
 from dbow_loop.features.calibration_file import read_calibration_text
-from dbow_loop.images import decode_compressed_depth, read_image_bytes
+from dbow_loop.images import decode_depth_png, read_image_bytes
 
 _TUM_UNITS_PER_METRE = np.float32(5000)
 
@@ -29,4 +29,4 @@ def kitti_calibration(path: Path, camera: int, key: str = "P") -> Calibration | 
 
 def read_tum_depth(path: Path) -> np.ndarray:
     """Return metres."""
-    return decode_compressed_depth(read_image_bytes(path)) / _TUM_UNITS_PER_METRE
+    return decode_depth_png(read_image_bytes(path)) / _TUM_UNITS_PER_METRE

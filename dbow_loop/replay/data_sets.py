@@ -11,8 +11,8 @@ from dbow_loop.errors import InputError
 from dbow_loop.features.calibration import Calibration
 from dbow_loop.features.calibration_file import read_calibration
 from dbow_loop.images import read_image
+from dbow_loop.inputs.optics import STEREO_SHARE
 from dbow_loop.inputs.stamped import Stamped
-from dbow_loop.inputs.synchronizer import STEREO_SHARE
 from dbow_loop.replay.data_set_sensors import kitti_calibration, read_tum_depth
 from dbow_loop.replay.folder import IMAGE_SUFFIXES, ImageFiles, image_files, without_strays
 from dbow_loop.replay.recording import SECOND_NS

@@ -10,16 +10,26 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dbow_loop.errors import InputError
-from dbow_loop.images import read_image_bytes
+from dbow_loop.images import decode_compressed, read_image_bytes
+from dbow_loop.inputs.messages import CompressedImage
 from dbow_loop.inputs.stamped import Stamped
-from dbow_loop.replay.recording import DEFAULT_CAMERA, SECOND_NS, CompressedImage, Record, Recording
+from dbow_loop.replay.recording import DEFAULT_CAMERA, SECOND_NS, Record, Recording
 from dbow_loop.replay.stamps import epoch_unit_ns
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".pgm", ".ppm", ".pnm", ".tif", ".tiff", ".webp"}
 
 _NUMBERED_SHARE = 0.8  # with this many names of one pattern, a name without a number is a stray
 _STAMP_DECIMALS = 3  # fewer could as well be a numbering such as 1.9, 1.10
+
+
+class _ImageFile(CompressedImage):
+    """Unlike a message, a photograph is turned as its EXIF says."""
+
+    def decode(self) -> np.ndarray:
+        return decode_compressed(self.data)
 
 
 class ImageFiles(Recording):
@@ -120,4 +130,4 @@ def _stamps_in_names(files: list[Path]) -> list[int] | None:
 
 
 def _load(path: Path) -> CompressedImage:
-    return CompressedImage(read_image_bytes(path), path.suffix[1:].lower().replace("jpg", "jpeg"))
+    return _ImageFile(read_image_bytes(path), path.suffix[1:].lower().replace("jpg", "jpeg"))

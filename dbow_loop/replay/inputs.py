@@ -8,8 +8,8 @@ import numpy as np
 from dbow_loop.config import Config
 from dbow_loop.errors import InputError
 from dbow_loop.features.calibration_file import read_calibration
-from dbow_loop.inputs.stamped import Stamped, pose_at
-from dbow_loop.inputs.synchronizer import Auxiliary
+from dbow_loop.inputs.poses import PoseHistory, Sample
+from dbow_loop.inputs.topics import Auxiliary, Timing
 from dbow_loop.replay.bag import Bag, bag_files
 from dbow_loop.replay.bag_topics import NONE, OPTIONS, Named
 from dbow_loop.replay.data_sets import open_data_set
@@ -76,10 +76,12 @@ def _add_folder_sensors(recording: ImageFiles, path: Path, config: Config, named
 def _add_odometry(recording: Recording, path: Path, config: Config) -> None:
     trajectory = read_trajectory(path)
     if trajectory.stamps_ns is not None:
-        poses = Stamped.of(zip(trajectory.stamps_ns.tolist(), trajectory.poses, strict=True))
-        recording.odometry = lambda _, stamp_ns: pose_at(poses, stamp_ns, round(config.sync_tolerance * 1e9))
+        poses, tolerance = PoseHistory(len(trajectory.poses)), Timing.of(config).tolerance
+        for stamp_ns, pose in zip(trajectory.stamps_ns.tolist(), trajectory.poses, strict=True):
+            poses.add_pose(stamp_ns, pose if np.isfinite(pose).all() else None)
+        recording.odometry = lambda _, stamp_ns: poses.at(stamp_ns, tolerance)
     elif len(trajectory.poses) == len(recording):
-        known = {index: pose for index, pose in enumerate(trajectory.poses) if np.isfinite(pose).all()}
+        known = {i: Sample(pose) for i, pose in enumerate(trajectory.poses) if np.isfinite(pose).all()}
         recording.odometry = lambda index, _: known.get(index)
     else:
         raise InputError(

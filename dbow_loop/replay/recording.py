@@ -6,42 +6,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from dbow_loop.frame import Frame
-from dbow_loop.images import Buffer, decode_compressed, decode_raw
+from dbow_loop.inputs.messages import StoredImage
+from dbow_loop.inputs.poses import LossWatch, Sample
 
 SECOND_NS = 10**9
 DEFAULT_CAMERA = "camera"  # the frame_id of input that names none
-
-
-@dataclass(frozen=True, eq=False)
-class RawImage:
-    """The fields of a sensor_msgs/Image."""
-
-    data: Buffer
-    width: int
-    height: int
-    step: int
-    encoding: str
-    is_bigendian: bool = False
-
-    def decode(self) -> np.ndarray:
-        return decode_raw(self.data, self.width, self.height, self.step, self.encoding, self.is_bigendian)
-
-
-@dataclass(frozen=True, eq=False)
-class CompressedImage:
-    """The fields of a sensor_msgs/CompressedImage, or an image file's content."""
-
-    data: Buffer
-    format: str
-
-    def decode(self) -> np.ndarray:
-        return decode_compressed(self.data)
-
-
-StoredImage = RawImage | CompressedImage
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +37,7 @@ class Recording(ABC):
 
     def __init__(self) -> None:
         self.rate: float | None = None  # frames a second, to replace the input's own stamps
-        self.odometry: Callable[[int, int], np.ndarray | None] | None = None  # by index and stamp
+        self.odometry: Callable[[int, int], Sample | None] | None = None  # by index and stamp
         self.auxiliaries: list[str] = []  # what comes with the frames, for the user
         self.warnings: list[str] = []  # what could not be read; complete only after a reading
 
@@ -80,14 +50,18 @@ class Recording(ABC):
         """Yield the records in order, with the input's own stamps."""
 
     def records(self) -> Iterator[Record]:
-        counts, located = Counter[str](), False
+        counts, losses, located = Counter[str](), LossWatch(), False
         for index, record in enumerate(self._read()):
             if self.rate:
                 record = replace(record, stamp_ns=round(counts[record.camera] * SECOND_NS / self.rate))
                 counts[record.camera] += 1
-            if self.odometry and (pose := self.odometry(index, record.stamp_ns)) is not None:
-                record = replace(record, auxiliaries={**record.auxiliaries, "odometry": pose, "rig": "file"})
-                located = True
+            if self.odometry:
+                sample = self.odometry(index, record.stamp_ns)
+                is_used = record.auxiliaries.get("keyframe") is not False
+                lost = is_used and losses.was_lost(record.camera, sample)
+                found = {"odometry": sample.pose if sample else None, "odometry_lost": lost, "rig": "file"}
+                record = replace(record, auxiliaries={**record.auxiliaries, **found})
+                located = located or sample is not None
             yield record
         if self.odometry and not located:
             self.warn("the odometry has no pose at any frame's stamp")

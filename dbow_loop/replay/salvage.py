@@ -1,19 +1,23 @@
 """Read bag files front to back, without the index that a crashed recorder never wrote.
 
-Each scanner yields every whole message and calls `damaged` where something is missing.
+Each scanner yields every whole message and calls `damaged` where something is missing. The records are parsed
+by mcap and rosbags. Their readers would give up a whole chunk that is cut, or all that follows a damaged one.
 """
 
 import bz2
-import sqlite3
-import struct
 import sys
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from importlib import import_module
-from io import SEEK_END, BytesIO
+from importlib.util import find_spec
+from io import BytesIO
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
+
+from dbow_loop.errors import InputError
+from dbow_loop.map.rosbag2_rows import readable_rows
 
 
 class Topic(NamedTuple):
@@ -24,145 +28,95 @@ class Topic(NamedTuple):
 Message = tuple[Topic, bytes]
 Report = Callable[[], None]
 
-_MCAP_FOOTER, _MCAP_SCHEMA, _MCAP_CHANNEL, _MCAP_MESSAGE, _MCAP_CHUNK = 2, 3, 4, 5, 6
-_ROS1_MESSAGE, _ROS1_HEADER, _ROS1_CHUNK, _ROS1_CONNECTION = b"\2", b"\3", b"\5", b"\7"
-
 
 def zstd() -> Any:
     """The module that rosbags itself uses."""
     return import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
 
-def has_write_ahead_log(path: Path) -> bool:
-    log = path.with_name(f"{path.name}-wal")
-    return log.is_file() and log.stat().st_size > 0
-
-
 def scan_db3(path: Path, damaged: Report) -> Iterator[Message]:
-    mode = "mode=ro" if has_write_ahead_log(path) else "immutable=1"
-    with (
-        _until_damage(damaged),
-        closing(sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True)) as db,
-    ):
-        db.execute("PRAGMA writable_schema = ON")  # or SQLite refuses a file shorter than its header says
-        topics = {
-            key: Topic(name, kind) for key, name, kind in db.execute("SELECT id, name, type FROM topics")
-        }
-        # Row by row, because a cursor stops at the first bad page and SQLite's tree may have lost any.
-        key, failures = 0, 0
-        while failures < 1000:
-            key += 1
-            try:
-                query = "SELECT id, topic_id, data FROM messages WHERE id >= ? ORDER BY id LIMIT 1"
-                row = db.execute(query, (key,)).fetchone()
-            except sqlite3.DatabaseError:
-                damaged()
-                failures += 1
-                continue
-            if row is None:
-                return
-            key, failures = max(key, row[0]), 0
-            if row[1] in topics and isinstance(row[2], bytes):
-                yield topics[row[1]], row[2]
+    with _until_damage(damaged):
+        for name, kind, data in readable_rows(path, damaged):
+            yield Topic(name, kind), data
 
 
 def scan_mcap(path: Path, damaged: Report) -> Iterator[Message]:
+    if find_spec("mcap") is None:
+        raise InputError(f"{path} is damaged or has no index; reading it needs the Python package mcap")
+    from mcap import records
+    from mcap.data_stream import ReadDataStream
+    from mcap.opcode import Opcode
+
     types: dict[int, str] = {}
     topics: dict[int, Topic] = {}
 
-    def scan(source: _Source, in_chunk: bool) -> Iterator[Message]:
-        while source.remaining or not in_chunk:  # only a footer ends a file
-            kind, size = source.unpack("<BQ")
-            if kind == _MCAP_FOOTER:
-                return
-            if kind == 0:
-                raise EOFError  # blocks that were allocated but never written
-            record = _Source(BytesIO(source.take(size, partly=kind == _MCAP_CHUNK)))
-            if kind == _MCAP_SCHEMA:
-                (key,) = record.unpack("<H")
-                types[key] = record.sized().decode()
-            elif kind == _MCAP_CHANNEL:
-                key, schema = record.unpack("<HH")
-                topics[key] = Topic(record.sized().decode(), types.get(schema, "unknown"))
-            elif kind == _MCAP_MESSAGE:
-                (key,) = record.unpack("<H20x")
-                yield topics[key], record.take(record.remaining)
-            elif kind == _MCAP_CHUNK and not in_chunk:
+    def scan(source: Any, size: int | None) -> Iterator[Message]:
+        """`size` is a chunk's. Only a footer ends a file."""
+        stream = ReadDataStream(source)
+        while stream.count != size and (kind := stream.read1()) != Opcode.FOOTER:
+            content = stream.read(length := stream.read8())
+            record = ReadDataStream(BytesIO(content))
+            if kind == Opcode.CHUNK and size is None:
                 with _until_damage(damaged):
-                    (checksum,) = record.unpack("<24xI")
-                    compression = record.sized().decode()
-                    (size,) = record.unpack("<Q")
-                    content = _unpack_chunk(compression, record.take(size, partly=True))
-                    if checksum not in (0, zlib.crc32(content)):
+                    chunk = records.Chunk.read(record)
+                    inside = _unpack_chunk(chunk.compression, chunk.data)
+                    if chunk.uncompressed_crc not in (0, zlib.crc32(inside)):
                         damaged()
-                    yield from scan(_Source(BytesIO(content)), True)
+                    yield from scan(BytesIO(inside), len(inside))
+            elif kind == 0 or len(content) < length:  # 0 fills blocks that were allocated but never written
+                raise EOFError
+            elif kind == Opcode.SCHEMA:
+                schema = records.Schema.read(record)
+                types[schema.id] = schema.name
+            elif kind == Opcode.CHANNEL:
+                channel = records.Channel.read(record)
+                topics[channel.id] = Topic(channel.topic, types.get(channel.schema_id, "unknown"))
+            elif kind == Opcode.MESSAGE:
+                message = records.Message.read(record, length)
+                yield topics[message.channel_id], message.data
 
-    with path.open("rb") as file, _until_damage(damaged):
+    with _mapped(path) as file, _until_damage(damaged):
         file.seek(8)
-        yield from scan(_Source(file), False)
+        yield from scan(file, None)
 
 
 def scan_ros1(path: Path, damaged: Report) -> Iterator[Message]:
+    from rosbags.rosbag1.reader import Header, RecordType, read_bytes, read_uint32
+    from rosbags.typesys.msg import normalize_msgtype
+
     topics: dict[bytes, Topic] = {}
 
-    def scan(source: _Source, in_chunk: bool) -> Iterator[Message]:
-        while source.remaining:
-            header = _ros1_fields(source.sized())
-            kind = header[b"op"]
-            (size,) = source.unpack("<I")
-            if kind == _ROS1_CHUNK and not in_chunk:
-                # The size of a chunk that was never closed is still 0.
-                content = source.take(size or source.remaining, partly=True)
+    def scan(source: Any, end: int, in_chunk: bool) -> Iterator[Message]:
+        while source.tell() < end:
+            header = Header.read(source)
+            kind = header.get_uint8("op")
+            if kind == RecordType.CONNECTION:
+                message_type = normalize_msgtype(Header.read(source).get_string("type"))
+                topics[header["conn"]] = Topic(header.get_string("topic"), message_type)
+            elif kind == RecordType.CHUNK and not in_chunk:
+                size = read_uint32(source)
+                content = source.read(size or end)  # the size of a chunk that was never closed is still 0
                 with _until_damage(damaged):
-                    records = _unpack_chunk(header[b"compression"].decode(), content)
-                    yield from scan(_Source(BytesIO(records)), True)
+                    inside = _unpack_chunk(header.get_string("compression"), content)
+                    yield from scan(BytesIO(inside), len(inside), True)
                 if len(content) != size:
                     raise EOFError
-                continue
-            content = source.take(size)
-            if kind == _ROS1_CONNECTION:
-                message_type = _ros1_fields(content)[b"type"].decode().replace("/", "/msg/")
-                topics[header[b"conn"]] = Topic(header[b"topic"].decode(), message_type)
-            elif kind == _ROS1_MESSAGE:
-                yield topics[header[b"conn"]], content
-            elif kind == _ROS1_HEADER and not 0 < int.from_bytes(header[b"index_pos"], "little") <= length:
-                damaged()
+            else:
+                content = read_bytes(source, read_uint32(source))
+                if kind == RecordType.MSGDATA:
+                    yield topics[header["conn"]], content
+                elif kind == RecordType.BAGHEADER and not 0 < header.get_uint64("index_pos") <= end:
+                    damaged()
 
-    length = path.stat().st_size
-    with path.open("rb") as file, _until_damage(damaged):
+    with _mapped(path) as file, _until_damage(damaged):
         file.readline()
-        yield from scan(_Source(file), False)
+        yield from scan(file, len(file), False)
 
 
-class _Source:
-    """Reads that never ask for more than there is, whatever a damaged length says."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        start = file.tell()
-        self.remaining = file.seek(0, SEEK_END) - start
-        file.seek(start)
-
-    def take(self, size: int, partly: bool = False) -> bytes:
-        if size > self.remaining and not partly:
-            raise EOFError
-        content = self._file.read(min(size, self.remaining))
-        self.remaining -= len(content)
-        return content
-
-    def unpack(self, layout: str) -> tuple[int, ...]:
-        return struct.unpack(layout, self.take(struct.calcsize(layout)))
-
-    def sized(self) -> bytes:
-        return self.take(self.unpack("<I")[0])
-
-
-def _ros1_fields(content: bytes) -> dict[bytes, bytes]:
-    source, fields = _Source(BytesIO(content)), {}
-    while source.remaining:
-        name, _, value = source.sized().partition(b"=")
-        fields[name] = value
-    return fields
+def _mapped(path: Path) -> mmap:
+    """Unlike a file, it never allocates more than there is to read, whatever a damaged length says."""
+    with path.open("rb") as file:
+        return mmap(file.fileno(), 0, access=ACCESS_READ)
 
 
 def _unpack_chunk(compression: str, content: bytes) -> bytes:
@@ -179,5 +133,5 @@ def _unpack_chunk(compression: str, content: bytes) -> bytes:
 def _until_damage(damaged: Report) -> Iterator[None]:
     try:
         yield
-    except (EOFError, KeyError, OSError, RuntimeError, UnicodeError, sqlite3.DatabaseError, zstd().ZstdError):
+    except Exception:  # whatever the libraries' parsers and decompressors raise
         damaged()

@@ -9,7 +9,8 @@ import numpy as np
 
 from dbow_loop.errors import InputError
 from dbow_loop.images import MAX_PIXELS
-from dbow_loop.replay.recording import DEFAULT_CAMERA, SECOND_NS, RawImage, Record, Recording
+from dbow_loop.inputs.messages import RawImage
+from dbow_loop.replay.recording import DEFAULT_CAMERA, SECOND_NS, Record, Recording
 
 VIDEO_SUFFIXES = {
     ".avi",

@@ -2,8 +2,8 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,12 +16,12 @@ from std_msgs.msg import Header
 from dbow_loop.config import Config
 from dbow_loop.frame import Frame
 from dbow_loop.inputs.messages import frame_from
-from dbow_loop.inputs.synchronizer import Auxiliary, Synchronizer
+from dbow_loop.inputs.synchronizer import Synchronizer
+from dbow_loop.inputs.topics import INFOS, Auxiliary
 from dbow_loop.ros.health import QUIET_SECONDS, Health
 from dbow_loop.ros.inputs import Input, published_types
 from dbow_loop.ros.messages import IMAGE_TYPES, depth_type, image_topic
 from dbow_loop.ros.topics import FEATURES, IMAGE, Topics
-from dbow_loop.ros.transforms import Transforms
 
 # Messages that DDS holds during a pause of the executor. It overwrites the oldest when more come.
 _IMAGE_HISTORY, _POSE_HISTORY = 30, 1000
@@ -43,25 +43,24 @@ class Camera:
         node: Node,
         config: Config,
         topics: Topics,
-        transforms: Transforms,
+        synchronizer: Synchronizer,
         health: Health,
         admit: Callable[[Header], bool],
         deliver: Callable[[Joined], None],
     ) -> None:
         self.topics = topics
-        self._node, self._config, self._transforms, self._health = node, config, transforms, health
+        self._node, self._config, self._health = node, config, health
         self._admit, self._deliver = admit, deliver
-        self._synchronizer = self._new_synchronizer()
+        self.synchronizer = synchronizer
         self._waiting: deque[tuple[float, Header]] = deque()  # the synchronizer's frames, with their arrival
         self._last_arrival = time.monotonic()
         self._is_followed = False
-        self._world = self._body = ""
 
         # The executor serves subscriptions in this order, so auxiliary inputs that are there go in first.
         image_type = IMAGE_TYPES[config.image_transport]
         self._auxiliaries: dict[Auxiliary, Input] = {}
-        self._subscribe(Auxiliary.CAMERA_INFO, CameraInfo, _IMAGE_HISTORY)
-        self._subscribe(Auxiliary.RIGHT_INFO, CameraInfo, _IMAGE_HISTORY)
+        for info in INFOS:
+            self._subscribe(info, CameraInfo, _IMAGE_HISTORY)
         self._subscribe(Auxiliary.DEPTH, depth_type(topics.names[Auxiliary.DEPTH.value]), _IMAGE_HISTORY)
         self._subscribe(Auxiliary.RIGHT, image_type, _IMAGE_HISTORY)
         self._subscribe(Auxiliary.ODOMETRY, Odometry, _POSE_HISTORY)
@@ -77,17 +76,17 @@ class Camera:
         for auxiliary in Auxiliary:
             # A user who names a trigger wants no other keyframes, also before the stack has started.
             if self._is_published(auxiliary) or (auxiliary is trigger and "trigger" in self.topics.remapped):
-                self._synchronizer.expect(auxiliary)
+                self.synchronizer.expect(auxiliary)
             else:
-                self._synchronizer.forget(auxiliary)
+                self.synchronizer.forget(auxiliary)
 
     def check(self) -> None:
         """Release what has waited too long, and report what is missing. Call it once a second."""
         self.follow_publishers()
-        self._pass_on(self._synchronizer.ready())
+        self._pass_on(self.synchronizer.ready())
         # The synchronizer counts time in later frames' stamps, and those stop coming when the camera does.
         while self._waiting and time.monotonic() - self._waiting[0][0] > self._config.sync_wait:
-            self._pass_on([self._synchronizer.release_oldest()])
+            self._pass_on([self.synchronizer.release_oldest()])
         silence = time.monotonic() - self._last_arrival
         if silence > QUIET_SECONDS - 0.5:
             self._health.warn(
@@ -99,18 +98,19 @@ class Camera:
 
     def reset(self) -> None:
         """Pass on the frames that wait, and forget every auxiliary input's messages."""
-        self._pass_on(self._synchronizer.flush())
-        self._synchronizer = self._new_synchronizer()
+        self._pass_on(self.synchronizer.flush())
+        self.synchronizer.reset()
         self.follow_publishers()
 
-    def _new_synchronizer(self) -> Synchronizer:
-        topic, rig = self.topics.base, self.topics.names[Auxiliary.ODOMETRY.value]
-        warn = partial(self._health.warn, f"joining {topic}")
-        return Synchronizer(self._config, topic, rig, self._transforms.static.lookup, warn)
+    def add_transforms(self, transforms: Iterable[Any], topic: str) -> None:
+        self.synchronizer.add_transforms(transforms, topic)
+        self._pass_on(self.synchronizer.ready())
 
     def _input(self, role: str, kind: type, callback: Callable[[Any], None], history: int) -> Input:
         topic, on_lost = self.topics.names[role], self._health.lost if role in (IMAGE, FEATURES) else None
-        return Input(self._node, kind, topic, self._health.guarded(callback), history, on_lost)
+        return Input(
+            self._node, kind, topic, self._health.guarded(callback), history, on_lost, kind is CameraInfo
+        )
 
     def _subscribe(self, auxiliary: Auxiliary, kind: type, history: int) -> None:
         callback = partial(self._on_auxiliary, auxiliary)
@@ -130,12 +130,8 @@ class Camera:
         return auxiliary in self._auxiliaries and self._auxiliaries[auxiliary].is_published
 
     def _on_auxiliary(self, auxiliary: Auxiliary, message: Any) -> None:
-        if auxiliary is Auxiliary.ODOMETRY or (
-            hasattr(message, "pose") and not self._is_published(Auxiliary.ODOMETRY)
-        ):
-            self._world, self._body = message.header.frame_id, getattr(message, "child_frame_id", "")
-        self._synchronizer.add(auxiliary, message)
-        self._pass_on(self._synchronizer.ready())
+        self.synchronizer.add(auxiliary, message)
+        self._pass_on(self.synchronizer.ready())
 
     def _on_features(self, message: PointCloud2) -> None:
         self._add(message, self._features)
@@ -157,16 +153,12 @@ class Camera:
         self._health.received(self.topics.base, frame, source.is_lossy and not self._config.all_frames)
         if self._admit(message.header):
             self._waiting.append((self._last_arrival, message.header))
-            self._synchronizer.add_frame(frame)
-            self._pass_on(self._synchronizer.ready())
+            self.synchronizer.add_frame(frame)
+            self._pass_on(self.synchronizer.ready())
 
-    def _pass_on(self, frames: list[Frame]) -> None:
-        for frame in frames:
-            # Some stacks name their world as the child, and its way to the camera is no mounting.
-            has_body = frame.odometry is not None and self._body not in ("", self._world)
-            if has_body and frame.mounting is None and not self._config.mounting:
-                frame = replace(frame, mounting=self._transforms.moving(self._body, frame))
-            self._deliver(Joined(frame, self._waiting.popleft()[1], self._world))
+    def _pass_on(self, frames: Iterable[tuple[Frame, str]]) -> None:
+        for frame, world in frames:
+            self._deliver(Joined(frame, self._waiting.popleft()[1], world))
 
     def _explain_silence(self) -> str:
         if self._features.is_published:

@@ -16,12 +16,12 @@ from dbow_loop.features.calibration import Calibration
 from dbow_loop.features.keypoints import Features
 from dbow_loop.frame import Frame
 from dbow_loop.images import to_grey
-from dbow_loop.inputs.synchronizer import Auxiliary
+from dbow_loop.inputs.topics import Auxiliary
 from dbow_loop.ros.messages import IMAGE_TYPES, depth_type, to_cloud, to_header, to_image, to_pose
 from dbow_loop.ros.topics import FEATURES, IMAGE
 from dbow_loop.support import rigid
 
-MOUNTING = "mounting"
+MOUNTING, LOSS = "mounting", "loss"  # a loss goes out on the odometry's topic
 _WORLD = "odom"
 
 
@@ -30,6 +30,7 @@ def roles_of(frame: Frame) -> set[str]:
     present = {
         MOUNTING: frame.mounting,
         Auxiliary.CAMERA_INFO.value: frame.calibration,
+        Auxiliary.DEPTH_INFO.value: frame.depth_calibration,
         Auxiliary.RIGHT_INFO.value: frame.right_calibration,
         Auxiliary.DEPTH.value: frame.depth,
         Auxiliary.RIGHT.value: frame.right,
@@ -63,6 +64,7 @@ def to_messages(
     makers: dict[str, Callable[[], Any]] = {
         MOUNTING: lambda: to_transform(header, frame.mounting, body),
         Auxiliary.CAMERA_INFO.value: lambda: to_camera_info(header, frame.calibration),
+        Auxiliary.DEPTH_INFO.value: lambda: to_camera_info(header, frame.depth_calibration),
         Auxiliary.RIGHT_INFO.value: lambda: to_camera_info(header, frame.right_calibration),
         Auxiliary.DEPTH.value: lambda: loaded(
             frame.depth, depth_kind, lambda d: to_depth(header, d, depth_kind)
@@ -72,6 +74,8 @@ def to_messages(
         Auxiliary.TRIGGER.value: lambda: header,
     }
     messages = {role: make() for role, make in makers.items() if role in roles}
+    if frame.odometry_lost:
+        messages = {LOSS: to_odometry(to_header(frame.stamp_ns - 1, ""), None, body)} | messages
     if frame.features is None:
         return messages | {IMAGE: image(frame.image)}
     return messages | {FEATURES: loaded(frame.features, PointCloud2, lambda f: to_features(header, f))}

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription, SubscriptionEventCallbacks
 
 _REMEMBERED_MESSAGES = 1000
@@ -15,6 +15,10 @@ _RELIABLE, _BEST_EFFORT = +1, -1
 def published_types(node: Node, topic: str) -> set[str]:
     """Return the names, such as "Image", of the types that are published on `topic`."""
     return set(map(_type_name, node.get_publishers_info_by_topic(topic)))
+
+
+def latched(depth: int) -> QoSProfile:
+    return QoSProfile(depth=depth, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 def _type_name(publisher: Any) -> str:
@@ -40,9 +44,14 @@ class Input:
         callback: Callable[[Any], None],
         depth: int,
         on_lost: Callable[[int, bool], None] | None = None,
+        may_be_latched: bool = False,
     ) -> None:
-        """`on_lost` learns how many messages DDS lost or overwrote, and whether they were best-effort."""
-        self._on_lost = on_lost
+        """`on_lost` learns how many messages DDS lost or overwrote, and whether they were best-effort.
+
+        With `may_be_latched`, a latched publisher's earlier message comes too, and its later ones twice.
+        """
+        self._on_lost, self._may_be_latched = on_lost, may_be_latched
+        self._latched: Subscription | None = None
         self._sole: Any = None  # the publisher, while there is just one
         self._numbers: dict[int, int] = {}  # its latest sequence number, by subscription
         self.topic = topic
@@ -71,6 +80,16 @@ class Input:
         sole = publishers[0] if len(publishers) == 1 else None
         if not (sole and self._sole and sole.endpoint_gid == self._sole.endpoint_gid):
             self._sole, self._numbers = sole, {}
+        durabilities = [p.qos_profile.durability for p in publishers]
+        if (
+            self._may_be_latched
+            and self._latched is None
+            and DurabilityPolicy.TRANSIENT_LOCAL in durabilities
+        ):
+            quiet = SubscriptionEventCallbacks(use_default_callbacks=False)
+            self._latched = self._node.create_subscription(
+                self.kind, self.topic, self._callback, latched(self._depth), event_callbacks=quiet
+            )
         if _BEST_EFFORT in map(_side, publishers):
             self._add_best_effort()
         elif self._best_effort is not None:
@@ -79,7 +98,7 @@ class Input:
             self._lead.clear()
 
     def close(self) -> None:
-        for subscription in filter(None, (self._reliable, self._best_effort)):
+        for subscription in filter(None, (self._reliable, self._best_effort, self._latched)):
             self._node.destroy_subscription(subscription)
 
     def _add_best_effort(self) -> None:

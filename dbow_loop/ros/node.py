@@ -17,6 +17,7 @@ from std_srvs.srv import SetBool, Trigger
 
 from dbow_loop.errors import FrameError
 from dbow_loop.frame import Frame
+from dbow_loop.inputs.synchronizer import synchronizers
 from dbow_loop.ros.camera import Camera, Joined
 from dbow_loop.ros.health import Health
 from dbow_loop.ros.inputs import Input
@@ -42,15 +43,13 @@ class LoopNode(ConfiguredNode):
         self._jobs = Jobs(self, self.config, self._health, self._markers)
         self._worker = Worker()
         self._is_paused = False
-        self._owners: dict[str, str] = {}  # the topic that first used each frame_id
 
-        transforms = Transforms(self)
+        joining = synchronizers(self.config, [t.camera for t in all_topics], self._warn_of_joining)
         self._cameras = [
-            Camera(
-                self, self.config, t, transforms, self._health, self._admit, partial(self._deliver, t.base)
-            )
-            for t in all_topics
+            Camera(self, self.config, topics, synchronizer, self._health, self._admit, self._deliver)
+            for topics, synchronizer in zip(all_topics, joining, strict=True)
         ]
+        self._transforms = Transforms(self, self._cameras, self._health)
         erase = partial(self._queue, self._jobs.erase)
         self._erasures = Input(self, Header, self.resolve_topic_name("~/erase"), erase, HISTORY)
         self._serve("reset", self._reset)
@@ -88,10 +87,11 @@ class LoopNode(ConfiguredNode):
             return True
         return False
 
-    def _deliver(self, topic: str, joined: Joined) -> None:
+    def _warn_of_joining(self, text: str) -> None:
+        self._health.warn(f"joining {text.partition(':')[0]}", text)
+
+    def _deliver(self, joined: Joined) -> None:
         frame = joined.frame
-        if len(self._cameras) > 1 and self._owners.setdefault(frame.camera, topic) != topic:
-            frame = replace(frame, camera=f"{topic}:{frame.camera}")
         if not fits_header(frame.stamp_ns):  # no output could name it
             frame = Frame(_refuse_stamp, frame.stamp_ns, frame.camera)
         if frame.keyframe is False:  # it is only counted, so its data need not wait
@@ -101,6 +101,7 @@ class LoopNode(ConfiguredNode):
     def _on_timer(self) -> None:
         for camera in self._cameras:
             camera.check()
+        self._transforms.follow_publishers()
         self._erasures.follow_publishers()
         self._health.publish(self._worker.waiting, self._is_paused)
         self._markers.publish()
@@ -111,6 +112,7 @@ class LoopNode(ConfiguredNode):
     def _reset(self) -> str:
         for camera in self._cameras:
             camera.reset()
+        self._transforms.follow_publishers()
         self._queue(self._jobs.reset)
         kept = "; the map file keeps its keyframes" if self.config.map else " with an empty map"
         return f"the next frame starts a new session{kept}"
@@ -122,10 +124,9 @@ class LoopNode(ConfiguredNode):
         return text
 
     def _list_topics(self) -> str:
-        for (
-            camera
-        ) in self._cameras:  # a caller that has just advertised an auxiliary input can now rely on it
-            camera.follow_publishers()
+        # A caller that has just advertised an auxiliary input can now rely on it.
+        for follower in (*self._cameras, self._transforms):
+            follower.follow_publishers()
         return json.dumps([camera.topics.names for camera in self._cameras])
 
     def _on_localization(self, request: SetBool.Request, _: SetBool.Response) -> SetBool.Response:

@@ -23,7 +23,8 @@ from std_srvs.srv import Trigger
 from dbow_loop.config import PARAMETERS, Config
 from dbow_loop.errors import DbowLoopError, InputError
 from dbow_loop.frame import Frame
-from dbow_loop.ros.frame_messages import MOUNTING, roles_of, to_messages
+from dbow_loop.inputs.topics import Auxiliary
+from dbow_loop.ros.frame_messages import LOSS, MOUNTING, roles_of, to_messages
 from dbow_loop.ros.outputs import HISTORY
 from dbow_loop.ros.topics import FEATURES, IMAGE
 
@@ -74,7 +75,10 @@ class Player:
             raise InputError(f"node {self._target} is not a loop_node of this version")
         self._config = Config().updated(given)
         mounting = {MOUNTING: f"{self._target}/mounting"}
-        self._channels = [_Channel(topics | mounting) for topics in self._ask_for_topics()]
+        self._channels = [
+            _Channel(topics | mounting | {LOSS: topics[Auxiliary.ODOMETRY.value]})
+            for topics in self._ask_for_topics()
+        ]
         return self._config
 
     def play(self, frames: Iterable[Frame]) -> int:
@@ -111,9 +115,11 @@ class Player:
         self._node.destroy_node()
 
     def _channel(self, frame: Frame) -> _Channel:
-        """Give the recording's cameras the node's, in order of appearance; any more share the last."""
+        """The first camera gets the node's first, and the others theirs in order. Any more share the last."""
         if frame.camera not in self._cameras:
-            self._cameras[frame.camera] = self._channels[min(len(self._cameras), len(self._channels) - 1)]
+            taken = list(self._cameras.values())
+            free = [c for c in self._channels[frame.primary is False :] if not any(c is t for t in taken)]
+            self._cameras[frame.camera] = free[0] if free else self._channels[-1]
         channel = self._cameras[frame.camera]
         if channel.rig is None and frame.odometry is not None:
             channel.rig = frame.rig
@@ -129,7 +135,7 @@ class Player:
 
     def _advertise(self, kinds: dict[str, type]) -> None:
         new: dict[str, Publisher] = {
-            topic: self._node.create_publisher(kind, topic, 1)
+            topic: self._node.create_publisher(kind, topic, 2)
             for topic, kind in kinds.items()
             if topic not in self._publishers
         }

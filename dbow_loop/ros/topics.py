@@ -5,7 +5,7 @@ from rclpy.node import Node
 
 from dbow_loop.config import Config
 from dbow_loop.errors import ConfigError
-from dbow_loop.inputs.synchronizer import Auxiliary
+from dbow_loop.inputs.topics import Auxiliary, CameraTopics, info_beside
 from dbow_loop.ros.messages import image_topic
 
 IMAGE, FEATURES = "image", "features"
@@ -29,9 +29,17 @@ class Topics:
         self.base = self.names[IMAGE]  # without the transport's suffix, unless the user gave it
         for info, image in _BESIDE.items():
             if info not in self.remapped:  # image_transport's convention
-                folder = self.names[image].removesuffix("/compressed").rpartition("/")[0]
-                self.names[info] = f"{folder}/camera_info"
+                self.names[info] = info_beside(self.names[image])
             self.names[image] = image_topic(self.names[image], transport)
+        info, beside = Auxiliary.DEPTH_INFO.value, info_beside(self.names[Auxiliary.DEPTH.value])
+        if info not in self.remapped and beside not in self.names.values():
+            self.names[info] = beside
+
+    @property
+    def camera(self) -> CameraTopics:
+        # A user who names an odometry topic wants no other odometry, also before that one has started.
+        names = {auxiliary: self.names[auxiliary.value] for auxiliary in Auxiliary}
+        return CameraTopics(self.base, names, tf_odometry=Auxiliary.ODOMETRY.value not in self.remapped)
 
 
 def camera_topics(node: Node, config: Config) -> list[Topics]:

@@ -1,57 +1,60 @@
-"""Cameras' mountings from ROS. tf2 is optional: a minimal installation lacks it."""
+"""The subscriptions to TF. They need tf2_msgs, which a minimal installation lacks, but not tf2_ros."""
 
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.util import find_spec
-from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 from geometry_msgs.msg import TransformStamped
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile
-from rclpy.time import Time
+from rclpy.subscription import Subscription
 
-from dbow_loop.frame import Frame
-from dbow_loop.inputs.messages import pose_from
-from dbow_loop.inputs.transforms import StaticTransforms
+from dbow_loop.inputs.transforms import TF, TF_STATIC, is_static, transform_topics
+from dbow_loop.ros.camera import Camera
+from dbow_loop.ros.health import Health
+from dbow_loop.ros.inputs import latched
 
 _HISTORY = 100
+_GLOBAL = (f"/{TF}", f"/{TF_STATIC}")
 
 
 class Transforms:
-    """Fixed mountings come from /tf_static and `~/mounting`, and moving ones from /tf."""
+    """Hands each camera `~/mounting`, and the TF topics of its namespace and above."""
 
-    def __init__(self, node: Node) -> None:
-        self.static = StaticTransforms()
-        self._node = node
-        node.create_subscription(TransformStamped, "~/mounting", self._on_mounting, _HISTORY)
-        if find_spec("tf2_msgs"):
-            from tf2_msgs.msg import TFMessage
+    def __init__(self, node: Node, cameras: Sequence[Camera], health: Health) -> None:
+        self._node, self._guarded = node, health.guarded
+        self._listeners: dict[str, list[Camera]] = {}  # by topic, before remapping
+        for camera in cameras if find_spec("tf2_msgs") else ():
+            for topic in transform_topics(camera.topics.base):
+                self._listeners.setdefault(topic, []).append(camera)
+        self._subscriptions: dict[str, Subscription] = {}
+        node.create_subscription(
+            TransformStamped, "~/mounting", self._guarded(partial(_mount, cameras)), _HISTORY
+        )
+        self.follow_publishers()
 
-            latched = QoSProfile(depth=_HISTORY, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-            node.create_subscription(TFMessage, "/tf_static", self.static.add, latched)
+    def follow_publishers(self) -> None:
+        """Following /tf is dear in Python, so it stops while no camera needs it. Call this now and then."""
+        for topic, cameras in self._listeners.items():
+            is_needed = is_static(topic) or any(camera.synchronizer.needs_tf for camera in cameras)
+            if topic in self._subscriptions:
+                if not is_needed:
+                    self._node.destroy_subscription(self._subscriptions.pop(topic))
+            elif is_needed and (topic in _GLOBAL or self._node.count_publishers(topic)):
+                self._subscribe(topic, self._guarded(partial(_hand_out, cameras, topic)))
 
-    def moving(self, body: str, frame: Frame) -> np.ndarray | None:
-        """Return the frame's camera in `body` at the frame's own stamp, if TF knows it."""
-        # To tf2, time 0 means the latest.
-        if self._listener is None or not frame.camera or frame.stamp_ns <= 0:
-            return None
-        from tf2_ros import TransformException
+    def _subscribe(self, topic: str, callback: Callable[[Any], None]) -> None:
+        from tf2_msgs.msg import TFMessage
 
-        names = body.lstrip("/"), frame.camera.lstrip("/")
-        try:
-            return pose_from(self._listener.buffer.lookup_transform(*names, Time(nanoseconds=frame.stamp_ns)))
-        except TransformException:
-            return None
+        qos = latched(_HISTORY) if is_static(topic) else _HISTORY
+        self._subscriptions[topic] = self._node.create_subscription(TFMessage, topic, callback, qos)
 
-    @cached_property
-    def _listener(self) -> Any:
-        """It starts when first needed, because following /tf in Python is dear."""
-        if not find_spec("tf2_ros"):
-            return None
-        from tf2_ros import Buffer, TransformListener
 
-        return TransformListener(Buffer(), self._node)
+def _hand_out(cameras: Sequence[Camera], topic: str, message: Any) -> None:
+    for camera in cameras:
+        camera.add_transforms(message.transforms, topic)
 
-    def _on_mounting(self, message: TransformStamped) -> None:
-        self.static.add(SimpleNamespace(transforms=[message]))
+
+def _mount(cameras: Sequence[Camera], message: TransformStamped) -> None:
+    for camera in cameras:
+        camera.add_transforms([message], TF_STATIC)

@@ -11,7 +11,7 @@ from test_poses import POSES, SECOND_LAP, TIMES, frames_of
 from benchmarks.rendered_rig import MOUNTING
 from dbow_loop.cli.main import main
 from dbow_loop.errors import InputError
-from dbow_loop.inputs.synchronizer import Auxiliary
+from dbow_loop.inputs.topics import Auxiliary
 from dbow_loop.replay import open_input
 from dbow_loop.support import rigid
 

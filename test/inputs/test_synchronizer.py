@@ -1,9 +1,7 @@
-"""Joining frames with their auxiliary inputs by stamp, and reading those messages."""
+"""Joining frames with their auxiliary inputs by stamp."""
 
-import struct
 from dataclasses import replace
 
-import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -11,25 +9,37 @@ from hypothesis import strategies as st
 from pose_messages import Messages
 
 from dbow_loop import Config, Frame
-from dbow_loop.errors import FrameError, InputError
 from dbow_loop.features.calibration import Calibration
-from dbow_loop.features.keypoints import Features
-from dbow_loop.inputs.messages import calibration_from, depth_from, features_from, pose_from
-from dbow_loop.inputs.synchronizer import MAX_WAITING, Auxiliary, Synchronizer
-from dbow_loop.inputs.transforms import StaticTransforms
+from dbow_loop.inputs.messages import calibration_from
+from dbow_loop.inputs.synchronizer import MAX_WAITING, synchronizers
+from dbow_loop.inputs.topics import Auxiliary, CameraTopics
+from dbow_loop.inputs.transforms import TransformBuffer
 from dbow_loop.support import rigid
 
 M = Messages()
 MS = 10**6
 LENS = Calibration((64, 48), (50, 51, 32, 24), (-0.2, 0.05, 0, 0, 0))
+HALF = Calibration((32, 24), (25, 25, 16, 12))
 PIXELS = np.zeros((2, 2), np.uint8)
 
 
-def synchronizer(*expected, topic="/image", **more):
-    made = Synchronizer(Config(), topic, **more)
+def synchronizer(*expected, topic="/image", depth_topic="/depth", warn=lambda text: None, **parameters):
+    (made,) = synchronizers(Config(**parameters), [CameraTopics(topic, {Auxiliary.DEPTH: depth_topic})], warn)
     for auxiliary in expected:
         made.expect(auxiliary)
     return made
+
+
+def ready(made):
+    return [joined.frame for joined in made.ready()]
+
+
+def flushed(made):
+    return [joined.frame for joined in made.flush()]
+
+
+def send_tf(made, ms, *links, topic="/tf"):
+    made.add_transforms(M.transforms(*links, stamp=ms * MS).transforms, topic)
 
 
 def frame(ms, camera="eye"):
@@ -48,10 +58,10 @@ def test_a_frame_waits_only_for_what_is_expected():
     alone, paired = synchronizer(), synchronizer(Auxiliary.DEPTH)
     for each in (alone, paired):
         each.add_frame(frame(100))
-    assert len(alone.ready()) == 1
-    assert paired.ready() == []
+    assert len(ready(alone)) == 1
+    assert ready(paired) == []
     paired.add(Auxiliary.DEPTH, depth(110))
-    assert paired.ready()[0].depth()[0, 0] == 110
+    assert ready(paired)[0].depth()[0, 0] == 110
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -62,8 +72,8 @@ def test_each_frame_gets_its_own_depth_or_none_whatever_the_delay(lost, delay, o
     for _, is_frame, i in sorted(events):
         ms = 1000 + 100 * i
         made.add_frame(frame(ms)) if is_frame else made.add(Auxiliary.DEPTH, depth(ms + offset))
-        frames += made.ready()
-    found = [(f.stamp_ns // MS, f.depth and f.depth()[0, 0]) for f in frames + made.flush()]
+        frames += ready(made)
+    found = [(f.stamp_ns // MS, f.depth and f.depth()[0, 0]) for f in frames + flushed(made)]
     assert found == [(1000 + 100 * i, None if i in lost else 1000 + 100 * i + offset) for i in range(20)]
 
 
@@ -73,10 +83,10 @@ def test_buffers_are_bounded_when_a_topic_stops(period_ms):
     no_depth.add(Auxiliary.DEPTH, depth(0))
     for i in range(500):
         no_depth.add_frame(frame(1000 + i * period_ms))
-        out += len(no_depth.ready())
+        out += len(ready(no_depth))
         no_frames.add(Auxiliary.DEPTH, depth(i * period_ms))
     assert len(no_depth) == 500 - out <= (21 if period_ms == 100 else MAX_WAITING)
-    assert sum(len(buffer.stamps) for buffer in no_frames._buffers.values()) <= MAX_WAITING
+    assert sum(len(buffer.stamps) for buffer in no_frames._optics.streams) <= MAX_WAITING
 
 
 def test_after_a_jump_back_in_time_no_old_auxiliary_is_used():
@@ -85,19 +95,21 @@ def test_after_a_jump_back_in_time_no_old_auxiliary_is_used():
         for ms in range(start, start + 6000, 100):
             made.add(Auxiliary.ODOMETRY, M.odometry(ms * MS, pose))
             made.add_frame(frame(ms))
-            (joined,) = made.ready()
-            assert np.allclose(joined.odometry, pose)
+            (joined,) = ready(made)
+            if (ms, pose[0, 3]) == (start, 2):  # it could be one bad stamp
+                assert joined.odometry is None
+            else:
+                assert np.allclose(joined.odometry, pose)
 
 
 def test_odometry_is_interpolated_but_not_across_a_gap():
-    transforms = StaticTransforms()
-    transforms.add(M.transforms(("base", "mast", moved(1, 0.5)), ("/mast", "eye", moved(2))))
-    made = synchronizer(mounting=transforms.lookup)
+    made = synchronizer()
+    send_tf(made, 0, ("base", "mast", moved(1, 0.5)), ("/mast", "eye", moved(2)), topic="/tf_static")
     for ms, pose in ((0, moved(0)), (100, moved(1, 0.4)), (2000, moved(9))):
         made.add(Auxiliary.ODOMETRY, M.odometry(ms * MS, pose))
     for each in (frame(25), frame(1000), frame(1990, "unmounted")):
         made.add_frame(each)
-    between, in_gap, near = made.ready()
+    between, in_gap, near = ready(made)
     assert np.allclose(between.odometry, moved(0.25, 0.1))
     assert np.allclose(between.mounting, moved(1, 0.5) @ moved(2))
     assert in_gap.odometry is None
@@ -106,9 +118,9 @@ def test_odometry_is_interpolated_but_not_across_a_gap():
 
 
 def test_transforms_are_found_through_a_common_parent_and_survive_a_cycle():
-    transforms = StaticTransforms()
-    transforms.add(M.transforms(("base", "imu", moved(1, 1)), ("base", "eye", moved(2))))
-    transforms.add(M.transforms(("a", "b", moved(1)), ("b", "a", moved(1))))
+    transforms = TransformBuffer()
+    transforms.add(M.transforms(("base", "imu", moved(1, 1)), ("base", "eye", moved(2))).transforms)
+    transforms.add(M.transforms(("a", "b", moved(1)), ("b", "a", moved(1))).transforms)
     assert np.allclose(transforms.lookup("imu", "eye"), rigid.inverse(moved(1, 1)) @ moved(2))
     assert transforms.lookup("a", "eye") is None
 
@@ -120,8 +132,8 @@ def test_a_trigger_picks_the_one_nearest_frame(lag):
         if i - lag in triggers:
             made.add(Auxiliary.TRIGGER, M.pose(triggers[i - lag] * MS, moved(i - lag)))
         made.add_frame(Frame(np.array([[i]]), 10 * i * MS, "eye"))
-        frames += made.ready()
-    frames += made.flush()
+        frames += ready(made)
+    frames += flushed(made)
     assert [f.image[0, 0] for f in frames] == list(range(70))
     picked = [(f.image[0, 0], f.stamp_ns // MS, f.odometry[0, 3]) for f in frames if f.keyframe is not False]
     assert picked == [(11, 107, 10), (20, 200, 20), (30, 298, 30)]
@@ -132,7 +144,7 @@ def test_depth_from_another_frame_is_refused_aloud():
     made = synchronizer(warn=warnings.append)
     made.add(Auxiliary.DEPTH, depth(100, "depth_optical"))
     made.add_frame(frame(100))
-    assert made.ready()[0].depth is None
+    assert ready(made)[0].depth is None
     assert "not registered" in warnings[0]
 
 
@@ -142,7 +154,7 @@ def test_cameras_on_one_topic_get_their_own_calibrations():
     for camera in "abc":
         made.add_frame(frame(0, camera))
     made.add(Auxiliary.CAMERA_INFO, M.info(0, other, "b"))
-    assert [f.calibration for f in made.flush()] == [LENS, other, None]
+    assert [f.calibration for f in flushed(made)] == [LENS, other, None]
 
 
 @pytest.mark.parametrize(
@@ -153,16 +165,7 @@ def test_the_topics_name_says_whether_images_are_rectified(topic, rectified):
     made = synchronizer(topic=topic)
     made.add(Auxiliary.CAMERA_INFO, M.info(0, LENS))
     made.add_frame(frame(0))
-    assert made.ready()[0].calibration == (replace(LENS, distortion=()) if rectified else LENS)
-
-
-@pytest.mark.parametrize("ros1", [False, True])
-def test_camera_info(ros1):
-    messages = Messages(ros1)
-    placed = replace(LENS, placement=rigid.to_values(moved(0.1, 0.02)))
-    assert np.allclose(calibration_from(messages.info(0, placed)).placement, placed.placement)
-    cropped = calibration_from(messages.info(0, LENS, binning=2, roi=(8, 4, 40, 48)))
-    assert (cropped.size, cropped.intrinsics) == ((24, 20), (25, 25.5, 11.75, 9.75))
+    assert ready(made)[0].calibration == (replace(LENS, distortion=()) if rectified else LENS)
 
 
 def test_an_all_zero_camera_info_is_uncalibrated_and_a_bad_one_is_named():
@@ -171,84 +174,168 @@ def test_an_all_zero_camera_info_is_uncalibrated_and_a_bad_one_is_named():
     made = synchronizer(warn=warnings.append)
     made.add(Auxiliary.CAMERA_INFO, replace(info, distortion_model="double_sphere"))
     made.add_frame(frame(0))
-    assert made.ready()[0].calibration is None
+    assert ready(made)[0].calibration is None
     assert "double_sphere" in warnings[0]
 
 
-def test_a_pose_with_no_quaternion_is_none():
-    message = M.odometry(0, np.eye(4))
-    message.pose.pose.orientation.w = 0.0
-    assert pose_from(message) is None
+def drive(made, count=60, stamp=lambda kind, i: 1000 + 100 * i, lag=0, through_tf=False):
+    """Frames with a depth and a pose that name them. Those come `lag` frames later, or earlier."""
+    frames, events = [], [(i, 1, i) for i in range(count)] + [(i + lag, 0, i) for i in range(count)]
+    for _, is_frame, i in sorted(events):
+        if is_frame:
+            made.add_frame(frame(stamp("image", i)))
+        else:
+            made.add(Auxiliary.DEPTH, M.image(stamp("depth", i) * MS, np.full((2, 2), i, np.uint16)))
+            if through_tf:
+                send_tf(made, stamp("pose", i), ("odom", "base_link", moved(i)))
+            else:
+                made.add(Auxiliary.ODOMETRY, M.odometry(stamp("pose", i) * MS, moved(i)))
+        frames += ready(made)
+    frames += flushed(made)
+    assert len(frames) == count
+    for i, each in enumerate(frames):
+        assert each.depth is None or each.depth()[0, 0] == i
+        assert each.odometry is None or each.odometry[0, 3] == pytest.approx(i)
+    return [i for i, each in enumerate(frames) if each.depth is None or each.odometry is None]
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("number", [np.inf, np.nan, 1e300])
-def test_wild_numbers_are_refused_without_a_numpy_warning(number):
-    for name in "kdrp":
-        info = M.info(0, LENS)
-        getattr(info, name)[0] = number
-        with pytest.raises(InputError):
-            calibration_from(info)
-    for part in ("position", "orientation"):
-        message = M.odometry(0, np.eye(4))
-        getattr(message.pose.pose, part).x = number
-        assert pose_from(message) is None
+@pytest.mark.parametrize("through_tf", [False, True])
+@pytest.mark.parametrize("lag", [-3, 0, 1, 5])
+@pytest.mark.parametrize("bad_ms", [0, 3000, 6000, 10**7])
+@pytest.mark.parametrize("kinds", ["image", "depth", "pose", "image depth pose"])
+def test_one_bad_stamp_costs_its_own_frame(kinds, bad_ms, lag, through_tf):
+    def stamp(kind, i):
+        return bad_ms + 50 if i == 30 and kind in kinds else 1000 + 100 * i
+
+    made = synchronizer(Auxiliary.DEPTH, *[Auxiliary.ODOMETRY] * (not through_tf))
+    assert set(drive(made, 45, stamp, lag, through_tf)) <= {30}
 
 
-def test_overlapping_rows_of_a_cloud_count_against_the_limit():
-    with pytest.raises(FrameError, match="from 1 to 10000 features"):
-        features_from(replace(M.cloud(0, some_features()), height=2**31, row_step=1))
+@pytest.mark.parametrize("through_tf", [False, True])
+@pytest.mark.parametrize("lag", [-3, 0, 1, 3])
+@pytest.mark.parametrize("back_ms", [1000, 3000])
+def test_a_clock_that_is_set_back_costs_the_frames_under_way(back_ms, lag, through_tf):
+    made = synchronizer(Auxiliary.DEPTH, *[Auxiliary.ODOMETRY] * (not through_tf))
+    without = drive(made, 60, lambda kind, i: 1000 + 100 * i - back_ms * (i >= 30), lag, through_tf)
+    assert set(without) <= set(range(30 - abs(lag), 31))
 
 
-def test_depth_encodings():
-    metres = np.array([[0, 0.5], [2.25, 7.0]], np.float32)
-    millimetres = (1000 * metres).astype(np.uint16)
-    for array in (metres, millimetres, metres.astype(">f4"), millimetres.astype(">u2")):
-        assert np.array_equal(depth_from(M.image(0, array))(), array)
-
-    def compressed(format, header, values):
-        return depth_from(M.compressed(0, format, header + cv2.imencode(".png", values)[1].tobytes()))()
-
-    assert np.array_equal(compressed("16UC1; compressedDepth png", bytes(12), millimetres), millimetres)
-    a, b = 100 * 101, 1 - 100 * 101 / 10  # image_transport's defaults
-    inverse = np.where(metres > 0, a / np.maximum(metres, 0.1) + b, 0).astype(np.uint16)
-    assert np.allclose(
-        compressed("32FC1; compressedDepth", struct.pack("<iff", 0, a, b), inverse), metres, 1e-3
-    )
-    for bad in (M.image(0, PIXELS), M.compressed(0, "16UC1; compressedDepth rvl", bytes(40))):
-        with pytest.raises(FrameError):
-            depth_from(bad)()
+def odometry(ms, x, variance=0.0, speed_variance=0.0):
+    message = M.odometry(ms * MS, moved(x or 0))
+    message.pose.pose.orientation.w = float(x is not None)
+    message.pose.covariance[::7], message.twist.covariance[::7] = variance, speed_variance
+    return message
 
 
-def some_features():
-    random = np.random.default_rng(0)
-    pixels, angles, points = (
-        random.uniform(1, 99, shape).astype(np.float32) for shape in ((5, 2), 5, (5, 3))
-    )
-    descriptors = random.integers(0, 256, (5, 32), np.uint8)
-    return Features(pixels, angles, np.arange(5, dtype=np.uint8), descriptors, points, np.arange(-1, 4))
+def follow(messages, frames_ms):
+    made, frames = synchronizer(Auxiliary.ODOMETRY), []
+    events = [
+        (message.header.stamp.sec * 1000 + message.header.stamp.nanosec // MS, message)
+        for message in messages
+    ]
+    for ms, message in sorted(events + [(ms, None) for ms in frames_ms], key=lambda event: event[0]):
+        made.add(Auxiliary.ODOMETRY, message) if message else made.add_frame(frame(ms))
+        frames += ready(made)
+    return [(f.odometry is not None, f.odometry_lost) for f in frames + flushed(made)]
 
 
-@pytest.mark.parametrize("order", "<>")
-def test_features_survive_a_cloud(order):
-    read = features_from(M.cloud(0, some_features(), order)).checked()
-    for name, column in vars(some_features()).items():
-        assert np.array_equal(getattr(read, name), column)
-    assert read[np.array([1, 3])].landmarks.tolist() == [0, 2]
+LOSSES = {
+    "null": lambda ms: [odometry(ms, None)],
+    "variance": lambda ms: [odometry(ms, 0, 9999)],
+    "gap": lambda ms: [],
+}
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
-@given(
-    st.sampled_from(["width", "height", "point_step", "row_step", "offset", "datatype", "count"]),
-    st.integers(0, 8),
-    st.integers(0, 70) | st.integers(0, 2**32 - 1),
+@pytest.mark.parametrize("kind", LOSSES)
+@pytest.mark.parametrize("frames_ms", [[500, 1500, 2500, 3000], [500, 2500, 3000], [500, 40_000, 40_500]])
+def test_lost_odometry_shows_even_between_two_frames(kind, frames_ms):
+    stamps = range(0, frames_ms[-1] + 100, 50)
+    sent = [m for ms in stamps for m in (LOSSES[kind](ms) if 1000 < ms < 2000 else [odometry(ms, ms / 1e3)])]
+    inside = [(False, False)] * (1500 in frames_ms)
+    assert follow(sent, frames_ms) == [(True, False), *inside, (True, True), (True, False)]
+
+
+def test_nothing_is_interpolated_across_one_null_pose():
+    sent = [odometry(0, 0), odometry(100, 1), odometry(200, None), odometry(300, 3), odometry(400, 4)]
+    assert follow(sent, [50, 150, 250, 350]) == [(True, False), (False, False), (False, False), (True, True)]
+
+
+def test_what_is_no_loss():
+    stamps = [0, 100, 200, 300, 9000, 9100]
+    whole = [(True, False)] * len(stamps)
+    assert follow([odometry(ms, ms) for ms in stamps], stamps) == whole  # the camera paused too
+    assert follow([odometry(ms, ms, [1e-3, 1e-3, 1e6, 1e6, 1e6, 1e3]) for ms in stamps], stamps) == whole
+    assert (
+        follow([odometry(ms, ms, 900 + 2 * ms) for ms in stamps], stamps) == whole
+    )  # a filter's variance grows
+    assert follow([odometry(ms, ms, 1e5, 0.01) for ms in stamps], stamps) == whole
+
+
+def test_odometry_and_a_moving_mounting_from_tf():
+    made, poses = synchronizer(), []
+    made.on_odometry = poses.append
+    send_tf(made, 0, ("footprint", "base_link", moved(0.5)), ("head", "eye", moved(0.1)), topic="/tf_static")
+    for ms in (0, 100, 200):
+        send_tf(made, ms, ("odom", "footprint", moved(ms / 100)), ("base_link", "head", moved(0, ms / 1000)))
+    made.add_frame(frame(250))
+    send_tf(made, 300, ("odom", "footprint", moved(3)))
+    assert made.ready() == []
+    send_tf(made, 300, ("base_link", "head", moved(0, 0.3)))
+    ((joined, world),) = made.ready()
+    assert (world, joined.rig, made.needs_tf) == ("odom", "/tf", True)
+    assert np.allclose(joined.odometry, moved(3))
+    assert np.allclose(joined.mounting, moved(0, 0.25) @ moved(0.1))
+    assert [(p.world, p.body, p.stamp_ns // MS, p.pose[0, 3]) for p in poses] == [
+        ("odom", "base_link", 100 * i, i + 0.5) for i in range(4)
+    ]
+
+
+def test_a_topic_comes_before_tf_and_a_static_link_is_no_odometry():
+    made = synchronizer()
+    send_tf(made, 0, ("odom", "base_link", moved(0)), ("base", "eye", moved(1)), topic="/tf_static")
+    for ms, send in enumerate(
+        [
+            lambda: None,
+            lambda: send_tf(made, 1, ("odom", "base_link", moved(1))),
+            lambda: made.add(Auxiliary.ODOMETRY, odometry(2, 2)),
+        ]
+    ):
+        send()
+        made.add_frame(frame(ms))
+        (joined,) = ready(made)
+        assert (joined.odometry[0, 3] if ms else joined.odometry, joined.odometry_lost) == (
+            ms or None,
+            ms == 2,
+        )
+    assert not made.needs_tf
+
+
+@pytest.mark.parametrize(("offset", "is_used"), [(0, True), (0.015, False)])
+def test_depth_in_a_frame_of_its_own_is_used_where_tf_puts_it_at_the_image(offset, is_used):
+    warnings = []
+    made = synchronizer(warn=warnings.append)
+    send_tf(made, 0, ("link", "eye", moved(1)), ("link", "range", moved(1 + offset)), topic="/tf_static")
+    made.add(Auxiliary.DEPTH, depth(100, "range"))
+    made.add_frame(frame(100))
+    assert (ready(made)[0].depth is not None) == is_used
+    assert is_used or "15 mm" in warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("topic", "depth_topic", "own", "expected"),
+    [
+        ("/rgb/image_raw", "/depth_registered/image_rect", None, replace(LENS, distortion=())),
+        ("/rgb/image_raw", "/depth_registered/image_raw", None, None),
+        ("/rgb/image_rect", "/depth_registered/image_rect", LENS, None),
+        ("/rgb/image_rect", "/aligned_depth_to_color/image_raw", None, LENS),
+        ("/rgb/image_raw", "/depth/image", HALF, HALF),
+    ],
 )
-def test_a_damaged_cloud_is_read_or_refused(name, field, value):
-    cloud = M.cloud(0, some_features())
-    setattr(cloud if hasattr(cloud, name) else cloud.fields[field], name, value)
-    try:
-        with np.errstate(all="ignore"):
-            features = features_from(cloud).checked()
-    except FrameError:
-        return
-    assert 0 < len(features) <= cloud.data.size // 32
+def test_the_model_of_the_depths_pixels(topic, depth_topic, own, expected):
+    made = synchronizer(topic=topic, depth_topic=depth_topic)
+    made.add(Auxiliary.CAMERA_INFO, M.info(0, LENS))
+    if own:
+        made.add(Auxiliary.DEPTH_INFO, M.info(0, own))
+    made.add(Auxiliary.DEPTH, depth(0))
+    made.add_frame(frame(0))
+    assert ready(made)[0].depth_calibration == expected

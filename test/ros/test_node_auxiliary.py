@@ -3,7 +3,6 @@
 import itertools
 import sys
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -18,7 +17,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseStamped, TransformStamped
 from nav_msgs.msg import Odometry
 from rclpy.qos import qos_profile_sensor_data
-from ros_harness import LATCHED, Probe, image, lap, revisit, rows
+from ros_harness import Probe, image, lap, revisit, rows
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 from std_srvs.srv import Trigger
@@ -110,25 +109,6 @@ def test_late_auxiliaries_give_edges_between_bodies_and_markers(node):
     assert points == pytest.approx(np.array([body_pose(pose)[:3, 3] for pose in poses]))
     node.call(Trigger, "reset")
     node.wait(lambda: len(drawn[-1].markers) == 1)
-
-
-@pytest.mark.parametrize("topic", ["/tf_static", "/tf"])
-def test_the_mounting_comes_from_tf(node, topic):
-    pytest.importorskip("tf2_ros")
-    from tf2_msgs.msg import TFMessage
-
-    frames, poses = revisit("depth")
-    frames = [replace(frame, camera=f"{node.namespace[1:]}{topic}") for frame in frames]
-    publisher = node.publisher(LATCHED, TFMessage, topic, subscriptions=int(topic == "/tf_static"))
-
-    def broadcast(header):
-        if stamp_of(header) > frames[0].stamp_ns:  # the first frame makes the node listen to /tf
-            node.wait(publisher.get_subscription_count)
-        link = to_transform(Header(stamp=header.stamp, frame_id=f"link{topic}"), np.eye(4), "base_link")
-        publisher.publish(TFMessage(transforms=[link, to_transform(header, MOUNTING, f"link{topic}")]))
-
-    send_with_depth(node, frames, poses, broadcast)
-    assert_the_edges_join_the_bodies(node, frames, poses)
 
 
 @pytest.mark.parametrize("kind", [Header, PoseStamped, Odometry])
