@@ -37,7 +37,7 @@ class Frame:
     odometry_lost: bool = False  # the odometry was lost since the camera's last frame
     mounting: np.ndarray | None = None  # 4×4: the camera's optical frame in the body
     rig: str = ""  # cameras that name the same rig share one odometry; by default each has its own
-    primary: bool | None = None  # whether `calibration` and an unnamed `mounting` are for this camera
+    primary: bool = True  # the first such camera gets the parameter `calibration` and an unnamed `mounting`
     keyframe: bool | None = None  # the caller's choice, in place of the detector's
 
     def __post_init__(self) -> None:

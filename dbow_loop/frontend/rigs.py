@@ -27,7 +27,7 @@ class Rigs:
         self._rigs: dict[str, str] = {}  # by camera; a frame without odometry may not name its rig
 
     def calibration(self, frame: Frame) -> Calibration | None:
-        if frame.primary or (self._first_camera is None and frame.primary is None):
+        if self._first_camera is None and frame.primary:
             self._first_camera = frame.camera
         own = self._from_file.get(frame.rectified) if frame.camera == self._first_camera else None
         if own and frame.calibration:  # the right camera is placed relative to the frame's own calibration

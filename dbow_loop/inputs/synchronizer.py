@@ -190,7 +190,7 @@ class Synchronizer:
 
     def _release(self) -> None:
         frame, by_stamp = self._waiting.popleft()
-        found: dict[str, Any] = {"primary": None if self._is_first else False}
+        found: dict[str, Any] = {"primary": self._is_first}
         if Auxiliary.TRIGGER in self._expected:
             # The frame takes the trigger's stamp, which names the SLAM system's own keyframe.
             trigger = self._trigger(frame) if by_stamp else None

@@ -118,7 +118,7 @@ class Player:
         """The first camera gets the node's first, and the others theirs in order. Any more share the last."""
         if frame.camera not in self._cameras:
             taken = list(self._cameras.values())
-            free = [c for c in self._channels[frame.primary is False :] if not any(c is t for t in taken)]
+            free = [c for c in self._channels[0 if frame.primary else 1 :] if not any(c is t for t in taken)]
             self._cameras[frame.camera] = free[0] if free else self._channels[-1]
         channel = self._cameras[frame.camera]
         if channel.rig is None and frame.odometry is not None:
