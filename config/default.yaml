@@ -105,3 +105,15 @@
 
     # Seconds that a frame waits for auxiliary inputs or a trigger.
     sync_wait: 2.0
+
+    # Correct the odometry by the loops, and give the pose in the map.
+    optimize: true
+
+    # Hold the corrected poses to x, y and yaw, for a robot on level ground.
+    planar: false
+
+    # The frame_id of the corrected poses.
+    map_frame: "map"
+
+    # Publish the transform from `map_frame` to the odometry's frame.
+    publish_tf: false

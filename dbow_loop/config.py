@@ -132,6 +132,12 @@ class Config:
         2.0, "Seconds that a frame waits for auxiliary inputs or a trigger.", (0.0, 60.0)
     )
 
+    # Pose graph
+    optimize: bool = _parameter(True, "Correct the odometry by the loops, and give the pose in the map.")
+    planar: bool = _parameter(False, "Hold the corrected poses to x, y and yaw, for a robot on level ground.")
+    map_frame: str = _parameter("map", "The frame_id of the corrected poses.")
+    publish_tf: bool = _parameter(False, "Publish the transform from `map_frame` to the odometry's frame.")
+
     @property
     def camera_prefixes(self) -> list[str]:
         """What precedes each camera's topics in the node: nothing, unless `cameras` names some."""

@@ -100,3 +100,11 @@ def skew(vectors: np.ndarray) -> np.ndarray:
     result[..., [2, 0, 1], [1, 2, 0]] = vectors
     result[..., [1, 2, 0], [2, 0, 1]] = -vectors
     return result
+
+
+def alignment(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The rigid transform that lays rows of points on their targets with the least squares."""
+    centre, target = points.mean(axis=0), targets.mean(axis=0)
+    left, _, right = np.linalg.svd((targets - target).T @ (points - centre))
+    left[:, 2] *= np.linalg.det(left @ right)
+    return compose(left @ right, target - left @ right @ centre)
