@@ -9,6 +9,10 @@ import numpy as np
 from dbow_loop.errors import InputError
 from dbow_loop.features.calibration import Calibration
 
+# The faults that the sensor check gives. Maps store these words, so they must not change.
+DISAGREE = "the sensors disagree: "  # followed by the likely cause
+IN_DOUBT = "the sensors disagreed over the last step"
+
 
 class Mileage(NamedTuple):
     """Sums along one rig's odometry. Only their differences within a session mean anything."""
@@ -27,17 +31,26 @@ class Sensors:
     rig: str = ""  # odometry poses compare only within one rig and session
     mileage: Mileage = field(default_factory=Mileage)
     depth_noise: float = 0.0  # standard deviation of 1 / z of the features' points, in 1 / m
-    fault: str = ""  # why an input that came with the frame could not be used
+    fault: str = ""  # why an input that came with the frame could not be used, or is not trusted
 
     @property
     def camera_pose(self) -> np.ndarray | None:
         """The optical frame in the odometry's frame."""
         return None if self.odometry is None or self.mounting is None else self.odometry @ self.mounting
 
+    @property
+    def trusted(self) -> bool:
+        """Whether calibration, scale, mounting and odometry fitted the images, as far as was known."""
+        return not self.fault.startswith((DISAGREE, IN_DOUBT))
+
     def same_chain(self, other: "Sensors") -> bool:
         """Whether unbroken odometry joins two keyframes of one session. No chain outlasts its session."""
         both = self.odometry is not None and other.odometry is not None
         return both and (self.rig, self.mileage.restarts) == (other.rig, other.mileage.restarts)
+
+    def smoothly_joined(self, other: "Sensors") -> bool:
+        """`same_chain`, and without a jump between them."""
+        return self.same_chain(other) and self.mileage.jumps == other.mileage.jumps
 
     def to_json(self) -> str:
         return json.dumps(vars(self), default=_plain, separators=(",", ":"))

@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbow_loop.geometry.bundle_kernels import add_prior, along_rays, eliminate_points, take_step
-from dbow_loop.geometry.observations import Observations
+from dbow_loop.geometry.bundle_kernels import add_prior, along_rays, eliminate_points, linearise, take_step
+from dbow_loop.geometry.observations import Observations, middle
 
 OUTLIER = 9.0  # squared standard deviations
 _SOFTNESS, FINAL_SOFTNESS = 3.0, 9.0  # with outliers among the points, and without
 _SETTLED = 0.05  # squared standard deviations of a step
+_FAR_OFF = 10.0  # times the softness: a wrong match
 _ITERATIONS = 12
+_GAUGE = 1e8
 _ORIGIN = np.eye(4)
 
 
@@ -22,6 +24,12 @@ class Neighbour(NamedTuple):
     observations: Observations  # row for row with the anchor's
     pose: np.ndarray  # in the anchor's frame: the start, and the prior's mean
     information: np.ndarray = np.zeros((6, 6))  # of that prior
+
+    @classmethod
+    def of_direction(cls, observations: Observations, pose: np.ndarray) -> "Neighbour":
+        """With a prior that holds the translation's length and nothing else."""
+        along = np.append(pose[:3, 3] @ pose[:3, :3], np.zeros(3))
+        return cls(observations, pose, _GAUGE * np.outer(along, along))
 
 
 class Bundle(NamedTuple):
@@ -99,3 +107,36 @@ def _stacked(anchor: Observations, neighbours: Sequence[Neighbour]) -> Observati
 def triangulate(anchor: Observations, neighbours: Sequence[Neighbour]) -> tuple[np.ndarray, np.ndarray]:
     """Points along the anchor's rays, and the standard deviation of their 1 / z."""
     return along_rays(_poses(neighbours), *_stacked(anchor, neighbours))
+
+
+def bias_equations(bundle: Bundle, anchor: Observations, view: Neighbour, biases: np.ndarray) -> np.ndarray:
+    """Normal equations for errors that all measurements share, with the pose and the points left free.
+
+    `biases` is how each of K unknowns shifts the measurements: 2 views × N × 3 × K. With u = (unknowns, −1),
+    the cost is uᵀ · result · u.
+    """
+    measured, whitening = _stacked(anchor, [view])
+    poses, (count, unknowns) = np.array([_ORIGIN, bundle.poses[0]]), biases.shape[1::2]
+    softness = _SOFTNESS * max(1, middle(bundle.errors.sum(axis=1)))
+    rows, errors, jacobian = (
+        np.zeros((10, 3, count)),
+        np.zeros((count, 2)),
+        np.zeros((count, 2, 3, 10 + unknowns)),
+    )
+    for v in range(2):
+        linearise(poses, bundle.points, measured, whitening, softness, v, rows, errors)
+        jacobian[:, v, :, :9], jacobian[:, v, :, -1] = rows[:9].T, rows[9].T
+        jacobian[:, v, :, 9:-1] = whitening[v] @ biases[v] / np.sqrt(1 + errors[:, v, None, None] / softness)
+    jacobian[:, 0, :, 3:9] = 0  # the anchor does not move
+    flat = jacobian[errors.sum(axis=1) < _FAR_OFF * softness].reshape(-1, 6, 10 + unknowns)
+    system = _eliminated(flat.transpose(0, 2, 1) @ flat, 1e-3 * np.eye(3)).sum(axis=0)
+    return _eliminated(system, view.information + 1e-3 * np.eye(6)) * _SOFTNESS / softness
+
+
+def _eliminated(systems: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """The Schur complement of the first unknowns, whose prior information is given."""
+    n = len(prior)
+    return (
+        systems[..., n:, n:]
+        - systems[..., n:, :n] @ np.linalg.inv(systems[..., :n, :n] + prior) @ systems[..., :n, n:]
+    )

@@ -26,7 +26,7 @@ def eliminate_points(
     rows, solve = np.zeros((10, 3, count)), np.zeros((3, 3, count))
     reduced, errors = np.zeros((size, size)), np.zeros((count, views))
     for v in range(views):
-        _linearise(poses, points, measured, whitening, softness, v, rows, errors)
+        linearise(poses, points, measured, whitening, softness, v, rows, errors)
         for a in range(3):
             _add_products(own[a], rows, rows[a])
         for a in range(3 if v else 9, 10):  # the first view does not move
@@ -43,7 +43,7 @@ def eliminate_points(
 
 
 @kernel(nogil=True, error_model="numpy")
-def _linearise(
+def linearise(
     poses: np.ndarray,
     points: np.ndarray,
     measured: np.ndarray,

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from dbow_loop.geometry.bundle import OUTLIER, Bundle, Neighbour, adjust, triangulate
-from dbow_loop.geometry.correspondences import NoPoseError, counterparts
+from dbow_loop.geometry.correspondences import NoPoseError, shared_observations
 from dbow_loop.geometry.observations import Observations, homogeneous, middle
 from dbow_loop.geometry.two_view import occupied_cells, robust_fit
 from dbow_loop.keyframe import Keyframe
@@ -16,11 +16,11 @@ from dbow_loop.support import rigid
 
 _MIN_OCCUPIED_CELLS = 20
 _MAX_COST = 1.75  # per match, where an outlier costs OUTLIER and a good one about 0.5
+_GOOD_COST = 1.2
 _PARALLAX, _MIN_PARALLAX_SHARE = 4.0, 0.25  # standard deviations that no rotation explains, and how often
 _MAX_NOISE = np.radians([3.0, 0.7])  # of the direction and of the rotation
 _APART = np.radians([10.0, 2.0])  # beyond which two answers are different ones
 _MARGIN, _MARGIN_PER_MATCH = 5 * OUTLIER, 0.3  # by which any different answer must fit worse
-_GAUGE = 1e8  # holds the translation's length
 _PROPOSERS = 160  # matches that propose answers; all of them judge
 _CLEAN_SAMPLES = 6  # samples of five matches are drawn until about this many hold no outlier
 _MAX_SAMPLES = 16  # with as many outliers as _MAX_COST allows, a third of the samples are clean
@@ -32,11 +32,10 @@ def direction_pose(anchor: Keyframe, other: Keyframe) -> Pose:
 
     A plane allows two answers and a pure rotation none, so every solver's answers compete.
     """
-    own, theirs = Observations.of(anchor), Observations.of(other).take(counterparts(anchor, other))
-    rows = np.flatnonzero(own.seen & theirs.seen)
+    rows, own, theirs = shared_observations(anchor, other)
     if occupied_cells(anchor, rows).sum() < _MIN_OCCUPIED_CELLS:
         raise NoPoseError("too few matches")
-    own, theirs = _without_depth(own.take(rows)), _without_depth(theirs.take(rows))
+    own, theirs = own.without_depth(), theirs.without_depth()
     some, answers = np.arange(0, len(rows), len(rows) // _PROPOSERS + 1), []
     for start in _starts(own.take(some), theirs.take(some)):
         with suppress(np.linalg.LinAlgError):  # it led behind the camera, so it is no rival
@@ -60,8 +59,14 @@ def direction_pose(anchor: Keyframe, other: Keyframe) -> Pose:
     return Pose(PoseKind.DIRECTION, pose)
 
 
-def _without_depth(observations: Observations) -> Observations:
-    return observations._replace(whitening=observations.whitening * [1, 1, 0])
+def fit_near(own: Observations, theirs: Observations, guess: np.ndarray) -> Neighbour | None:
+    """The view at the answer that a guess leads to, if that fits so well that no other is worth seeking."""
+    if guess[:3, 3].any():
+        with suppress(np.linalg.LinAlgError):
+            cost, bundle, _ = _refined(own, theirs, _unit(guess))
+            if cost < _GOOD_COST * len(own.measured):
+                return Neighbour.of_direction(theirs, _unit(bundle.poses[0]))
+    return None
 
 
 def _unit(pose: np.ndarray) -> np.ndarray:
@@ -131,8 +136,7 @@ def _solved(own: Observations, theirs: Observations, samples: np.ndarray) -> tup
 
 def _refined(own: Observations, theirs: Observations, start: np.ndarray) -> tuple[float, Bundle, np.ndarray]:
     """An answer's cost, the answer, and which matches fit it."""
-    along = np.append(start[:3, 3] @ start[:3, :3], np.zeros(3))
-    view = Neighbour(theirs, start, _GAUGE * np.outer(along, along))
+    view = Neighbour.of_direction(theirs, start)
     bundle = adjust(own, [view], triangulate(own, [view])[0])
     noise = triangulate(own, [view._replace(pose=bundle.poses[0])])[1]
     errors = bundle.errors.sum(axis=1) + (np.minimum(bundle.points[:, 2], 0) / noise) ** 2  # none is behind

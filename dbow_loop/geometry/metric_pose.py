@@ -13,17 +13,16 @@ from dbow_loop.geometry.bundle import (
     ray_variance,
     triangulate,
 )
-from dbow_loop.geometry.correspondences import NoPoseError, counterparts
-from dbow_loop.geometry.observations import Observations, homogeneous, middle
+from dbow_loop.geometry.correspondences import NoPoseError, shared_observations
+from dbow_loop.geometry.observations import Observations, middle
+from dbow_loop.geometry.rigid_motions import DISAGREE, MIN_POINTS, TOO_FEW, cartesian, room_pose
 from dbow_loop.geometry.two_view import grid_cells, occupied_cells
 from dbow_loop.keyframe import Keyframe
 from dbow_loop.result import Pose, PoseKind
 from dbow_loop.support import rigid
 
-_MIN_OCCUPIED_CELLS = 15  # distinct corners with a depth
 _MIN_SHARE = 0.4  # of the matches that have a depth; a pose that explains fewer is a chance
 _DEPTH_SURENESS = 4.0  # a point's 1 / z over its standard deviation
-_RANSAC_NOISE = 4.0  # standard deviations of a ray
 _MAX_PRIOR_CHI2 = 30.0  # squared standard deviations of the odometry's noise
 _FLAT = 0.15  # thickness over width
 _AMBIGUOUS = 25.0  # squared standard deviations by which a mirrored pose must fit worse
@@ -32,19 +31,25 @@ _MAX_TURN_NOISE = np.radians(1.5)
 _MAX_SHIFT_NOISE = 0.04  # of the scene's depth
 _MIN_VARIANCE = 0.1  # of the assumed one, so that a repeated image claims no perfect pose
 _SCALE_NOISE, _ODOMETRY_SCALE_NOISE = 0.005, 0.01  # what all points share, and so never averages out
-_TOO_FEW = "too few matches have a depth"
-_DISAGREE, _CONTRADICT = "too few matches with depth agree", "the images contradict the odometry or mounting"
+_CONTRADICT = "the images contradict the odometry or mounting"
 
 
 def metric_pose(anchor: Keyframe, other: Keyframe, neighbours: Sequence[Neighbour] = ()) -> Pose:
     """`other` in the frame of `anchor`, whose points are its own or triangulated with `neighbours`."""
-    own, theirs = Observations.of(anchor), Observations.of(other).take(counterparts(anchor, other))
-    shared = np.flatnonzero(own.seen & theirs.seen)
-    if len(shared) < _MIN_OCCUPIED_CELLS:
-        raise NoPoseError(_TOO_FEW)
-    own, theirs, neighbours = own.take(shared), theirs.take(shared), _rows_of(neighbours, shared)
+    shared, own, theirs = shared_observations(anchor, other)
+    if len(shared) < MIN_POINTS:
+        raise NoPoseError(TOO_FEW)
+    neighbours = _rows_of(neighbours, shared)
     points, sure = _points(own, neighbours)
-    view = Neighbour(theirs, _ransac(_cartesian(points[sure]), theirs.take(np.flatnonzero(sure))))
+    start, strays, moved = room_pose(points[sure], theirs.take(np.flatnonzero(sure)), _view_area(anchor))
+    needed = _MIN_SHARE * (~moved).sum()
+    # A few strays that agree with each other can drag the pose far. Without a depth, nothing tells them apart.
+    kept = np.full(len(shared), not moved.any())
+    kept[sure] = ~(strays | moved)
+    rows = np.flatnonzero(kept)
+    shared, points, sure = shared[rows], points[rows], sure[rows]
+    own, theirs, neighbours = own.take(rows), theirs.take(rows), _rows_of(neighbours, rows)
+    view = Neighbour(theirs, start)
 
     # Matches without a depth still hold the rotation.
     points = np.where(sure[:, None], points, triangulate(own, [view])[0])
@@ -52,14 +57,11 @@ def metric_pose(anchor: Keyframe, other: Keyframe, neighbours: Sequence[Neighbou
     rows = np.flatnonzero(bundle.fitting)
     features, points = shared[rows], bundle.points[rows]
     solid = sure[rows] & (points[:, 2] > 0)
-    if (
-        occupied_cells(anchor, features[solid]).sum() < _MIN_OCCUPIED_CELLS
-        or solid.sum() < _MIN_SHARE * sure.sum()
-    ):
-        raise NoPoseError(_DISAGREE)
+    if occupied_cells(anchor, features[solid]).sum() < MIN_POINTS or solid.sum() < needed:
+        raise NoPoseError(DISAGREE)
     own, views = own.take(rows), _rows_of([view._replace(pose=bundle.poses[0]), *neighbours], rows)
-    if views[0].observations.has_depth.sum() < _MIN_OCCUPIED_CELLS:
-        _check_not_mirrored(_cartesian(points[solid]), views[0].observations.take(np.flatnonzero(solid)))
+    if views[0].observations.has_depth.sum() < MIN_POINTS:
+        _check_not_mirrored(cartesian(points[solid]), views[0].observations.take(np.flatnonzero(solid)))
 
     # Blur and light change the rays' noise, so it is measured before they are weighed against the depths.
     factor = np.sqrt(max(ray_variance(own, views[0], points), _MIN_VARIANCE))
@@ -87,8 +89,8 @@ def _points(own: Observations, neighbours: Sequence[Neighbour]) -> tuple[np.ndar
     usable = own.seen
     if neighbours:
         rows = np.flatnonzero(np.any([n.observations.seen for n in neighbours], axis=0))
-        if len(rows) < _MIN_OCCUPIED_CELLS:
-            raise NoPoseError(_TOO_FEW)
+        if len(rows) < MIN_POINTS:
+            raise NoPoseError(TOO_FEW)
         bundle = adjust(own.take(rows), _rows_of(neighbours, rows), points[rows])
         if bundle.prior_chi2 > _MAX_PRIOR_CHI2 or bundle.fitting.mean() < _MIN_SHARE:
             raise NoPoseError(_CONTRADICT)
@@ -96,33 +98,13 @@ def _points(own: Observations, neighbours: Sequence[Neighbour]) -> tuple[np.ndar
     return points, usable & (points[:, 2] > _DEPTH_SURENESS * noise)
 
 
+def _view_area(keyframe: Keyframe) -> float:
+    assert keyframe.sensors.calibration is not None
+    return float(np.prod(np.divide(keyframe.info.size, keyframe.sensors.calibration.intrinsics[:2])))
+
+
 def _rows_of(neighbours: Sequence[Neighbour], rows: np.ndarray) -> list[Neighbour]:
     return [neighbour._replace(observations=neighbour.observations.take(rows)) for neighbour in neighbours]
-
-
-def _cartesian(points: np.ndarray) -> np.ndarray:
-    return homogeneous(points[:, :2]) / points[:, 2:]
-
-
-def _ransac(points: np.ndarray, view: Observations) -> np.ndarray:
-    """A first pose of the view."""
-    if len(points) < _MIN_OCCUPIED_CELLS:
-        raise NoPoseError(_TOO_FEW)
-    found, _, _, inliers = cv2.solvePnPRansac(
-        points,
-        view.rays,
-        np.eye(3),
-        None,
-        iterationsCount=200,
-        reprojectionError=_RANSAC_NOISE * middle(view.noise),
-        flags=cv2.SOLVEPNP_AP3P,
-    )
-    if not found or len(inliers) < _MIN_OCCUPIED_CELLS / 2:
-        raise NoPoseError(_DISAGREE)
-    # RANSAC's own last fit is EPnP, which can go astray on a plane.
-    rows = inliers.ravel().astype(np.intp)
-    _, turn, shift = cv2.solvePnP(points[rows], view.rays[rows], np.eye(3), None, flags=cv2.SOLVEPNP_SQPNP)
-    return rigid.inverse(rigid.from_motion(np.append(shift, turn)))
 
 
 def _check_not_mirrored(points: np.ndarray, view: Observations) -> None:

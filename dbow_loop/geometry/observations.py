@@ -70,6 +70,9 @@ class Observations(NamedTuple):
         """With the rays' noise multiplied."""
         return Observations(self.measured, self.whitening / np.full((3, 3), [factor, factor, 1]))
 
+    def without_depth(self) -> "Observations":
+        return self._replace(whitening=self.whitening * [1, 1, 0])
+
     def take(self, rows: np.ndarray) -> "Observations":
         """The given rows, where -1 is one that was not seen."""
         whitening = self.whitening.take(rows, axis=0)

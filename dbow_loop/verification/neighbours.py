@@ -43,10 +43,7 @@ def _placed(anchor: Keyframe, other: Keyframe) -> Neighbour | None:
     here, there = anchor.sensors.camera_pose, other.sensors.camera_pose
     if here is None or there is None or other.sensors.calibration is None:
         return None
-    if (
-        not anchor.sensors.same_chain(other.sensors)
-        or anchor.sensors.mileage.jumps != other.sensors.mileage.jumps
-    ):
+    if not (other.sensors.trusted and anchor.sensors.smoothly_joined(other.sensors)):
         return None
     pose = rigid.inverse(here) @ there
     baseline, turn = rigid.lengths(rigid.to_motion(pose))
