@@ -17,7 +17,14 @@ from dbow_loop.result import Loop, PoseKind, Stage
 from dbow_loop.support import rigid
 
 CHI_SQUARE_95 = 12.592  # with six degrees of freedom
+_CHI_SQUARE_95_POSITION = 7.815
 _DRIFT_SEEDS, _HALLS = 5, 3
+_TRUTH_ERRORS = {"kitchen": 0.04, "euroc": 0.02}  # metres between passes
+EXACT_RIG = {
+    "rig_error_metres": 0.0,
+    "rig_error_degrees": 0.0,
+    "rig_error_share": 0.0,
+}  # as a rendered one is
 
 
 class Judged(NamedTuple):
@@ -27,9 +34,13 @@ class Judged(NamedTuple):
 
 def real(workload: Workload) -> Iterator[Figure]:
     """From depth, from stereo, and from the true poses with drift. Errors are over the true loops."""
-    for name in ("kitchen", "euroc"):
+    for name, truth_error in _TRUTH_ERRORS.items():
         found = judged(open_input(workload.folder(name)), _true_poses(workload, name))
         yield from _metric_figures(name, found, workload.true_pairs(name))
+        for what, allowed in (("", 0), (", allowing for the truth's own", truth_error)):
+            yield Figure(
+                f"{name}: errors inside the 95% bound{what}", inside_bound(found.loops, allowed), "%"
+            )
     poses = _true_poses(workload, "kitti00")
     for seed in range(_DRIFT_SEEDS):
         pairs = zip(open_input(workload.folder("kitti00")), drifting(poses, seed), strict=True)
@@ -42,14 +53,19 @@ def covariance(_: Workload) -> Iterator[Figure]:
     for source in SOURCES:
         found = _rendered(source)
         yield from _metric_figures(f"rendered, {source}", found)
-        squares = [
-            (error := rigid.between(loop.pose.transform, truth))
-            @ np.linalg.solve(loop.pose.covariance, error)
-            for loop, truth in found.loops
-            if loop.pose.kind is PoseKind.METRIC
-        ]
-        inside = 100 * np.mean(np.array(squares) <= CHI_SQUARE_95)
-        yield Figure(f"rendered, {source}: errors inside the 95% bound", inside, "%")
+        yield Figure(f"rendered, {source}: errors inside the 95% bound", inside_bound(found.loops), "%")
+
+
+def inside_bound(loops: list[tuple[Loop, np.ndarray]], truth_error: float = 0.0) -> float:
+    """Per cent of the metric loops. `truth_error` is the truth's own 95% bound, in metres."""
+    own = np.diag([truth_error**2 / _CHI_SQUARE_95_POSITION] * 3 + [0] * 3)
+    squares = [
+        (error := rigid.between(loop.pose.transform, truth))
+        @ np.linalg.solve(loop.pose.covariance + own, error)
+        for loop, truth in loops
+        if loop.pose.kind is PoseKind.METRIC
+    ]
+    return float(100 * np.mean(np.array(squares) <= CHI_SQUARE_95))
 
 
 def directions(workload: Workload) -> Iterator[Figure]:
@@ -60,8 +76,8 @@ def directions(workload: Workload) -> Iterator[Figure]:
         yield from _direction_figures(name, judged(frames, _true_poses(workload, name)))
 
 
-def judged(frames: Iterable[Frame], truth: Sequence[np.ndarray] | np.ndarray) -> Judged:
-    with LoopDetector(Config(all_frames=True)) as detector:
+def judged(frames: Iterable[Frame], truth: Sequence[np.ndarray] | np.ndarray, **parameters: float) -> Judged:
+    with LoopDetector(Config(all_frames=True).updated(parameters)) as detector:
         results = list(detector.process_all(frames))
     loops = [loop for result in results for loop in result.loops]
     return Judged(
@@ -81,7 +97,8 @@ def _rendered(source: str) -> Judged:
     for seed in range(_HALLS):
         rig, times = RenderedRig(seed), np.arange(0.1 * seed, 2 * LAP_SECONDS, 0.47)
         poses = [pose_at(seconds) for seconds in times]
-        halls.append(judged((rig.frame(source, *at) for at in zip(poses, times, strict=True)), poses))
+        frames = (rig.frame(source, *at) for at in zip(poses, times, strict=True))
+        halls.append(judged(frames, poses, **EXACT_RIG))
     return Judged([loop for hall in halls for loop in hall.loops], sum(hall.rejected for hall in halls))
 
 

@@ -97,6 +97,15 @@
     # Give poses between optical frames or between bodies.
     pose_frame: "camera"
 
+    # Standard deviation along each axis that the rig adds to a pose.
+    rig_error_metres: 0.02
+
+    # The same about each axis.
+    rig_error_degrees: 0.5
+
+    # A further one, as a share of the pose's translation and rotation.
+    rig_error_share: 0.05
+
     # Share of its path by which odometry may be off; 0 never rejects a loop.
     max_drift: 0.1
 

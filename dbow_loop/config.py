@@ -122,6 +122,16 @@ class Config:
     pose_frame: str = _parameter(
         "camera", "Give poses between optical frames or between bodies.", choices=("camera", "body")
     )
+    rig_error_metres: float = _parameter(
+        0.02, "Standard deviation along each axis that the rig adds to a pose.", (0.0, 10.0), live=True
+    )
+    rig_error_degrees: float = _parameter(0.5, "The same about each axis.", (0.0, 45.0), live=True)
+    rig_error_share: float = _parameter(
+        0.05,
+        "A further one, as a share of the pose's translation and rotation.",
+        (0.0, 1.0),
+        live=True,
+    )
     max_drift: float = _parameter(
         0.1, "Share of its path by which odometry may be off; 0 never rejects a loop.", (0.0, 1.0), live=True
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from copy import copy
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from dbow_loop.errors import ConfigError, InputError, MapError
 from dbow_loop.frame import Frame
 from dbow_loop.frontend.front_end import DescribedFrame, FrontEnd
 from dbow_loop.frontend.history import CameraHistory
+from dbow_loop.frontend.sensor_check import SensorCheck
 from dbow_loop.frontend.timeline import SECOND
 from dbow_loop.frontend.warm_up import WARM_UP, warm_up_frames
 from dbow_loop.images import encode_png
@@ -65,11 +67,14 @@ class LoopDetector:
         with timed("words"):
             seen = self._with_words(described)
             query = history.advance(seen, self.config)  # less what moves with the camera
+        with timed("pose"):
+            query = self._sensor_check.checked(query)
         verdict = self.find_loops(query, described.place, history, judge, self._keyframes, self.config, timed)
         with timed("storing"):
             self._keyframes.add(query, described.place, self._pictures(described), verdict.loops)
         loops, candidates, reason = verdict.loops, verdict.candidates, verdict.reason
-        return Result(frame.stamp_ns, frame.camera, query.info, loops, candidates, reason, timed.seconds)
+        result = Result(frame.stamp_ns, frame.camera, query.info, loops, candidates, reason, timed.seconds)
+        return replace(result, sensor_fault=query.sensors.named_fault)
 
     @staticmethod
     def find_loops(
@@ -180,6 +185,7 @@ class LoopDetector:
     def _begin(self, front_end: FrontEnd, session: int) -> None:
         self._front_end, front_end.timeline.session = front_end, session
         self._cameras: dict[str, tuple[int, CameraHistory, Judge]] = {}  # by camera, with its session
+        self._sensor_check = SensorCheck()
         self._recorder.begin_session(session)
 
     def _with_words(self, described: DescribedFrame) -> Keyframe:

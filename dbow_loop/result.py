@@ -131,6 +131,7 @@ class Result:
     seconds: dict[str, float] = field(default_factory=dict)  # time spent, by step
     retracted: tuple[Loop, ...] = ()  # reported before, and now refuted
     pose: np.ndarray | None = None  # 4×4: the body in the map frame
+    sensor_fault: str = ""  # why the keyframe's calibration, depth, stereo or odometry could not be used
 
 
 def by_query(loops: Iterable[Loop]) -> dict[KeyframeInfo, list[Loop]]:

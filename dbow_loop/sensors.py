@@ -22,6 +22,9 @@ class Mileage(NamedTuple):
     jumps: int = 0  # steps that were no measured motion: restarts, and those far faster than before
     restarts: int = 0  # breaks of the chain: the odometry was lost, or jumped to its origin
 
+    def broken(self, times: int = 1) -> "Mileage":
+        return self._replace(jumps=self.jumps + times, restarts=self.restarts + times)
+
 
 @dataclass(frozen=True, eq=False)
 class Sensors:
@@ -42,6 +45,11 @@ class Sensors:
     def trusted(self) -> bool:
         """Whether calibration, scale, mounting and odometry fitted the images, as far as was known."""
         return not self.fault.startswith((DISAGREE, IN_DOUBT))
+
+    @property
+    def named_fault(self) -> str:
+        """The fault, unless it is a passing doubt that is not worth a warning."""
+        return "" if self.fault == IN_DOUBT else self.fault
 
     def same_chain(self, other: "Sensors") -> bool:
         """Whether unbroken odometry joins two keyframes of one session. No chain outlasts its session."""

@@ -8,10 +8,11 @@ DEPTH_NOISE = 0.003  # 1 / m: a consumer depth camera, whose error is 3 mm at 1 
 _EDGE = 0.1  # share by which depths around a feature may differ
 _AROUND = np.array([(0, 0), (-2, -2), (2, -2), (-2, 2), (2, 2)])
 _ASPECT_TOLERANCE = 0.01
+_FARTHEST = 250.0  # metres; nearly all of a view beyond it are millimetres
 
 
 def sample_depth(depth: np.ndarray, pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Metres along the axis at each pixel of an image of `size`; NaN in holes and on outlines."""
+    """Metres along the axis at each pixel of an image of `size`; NaN outside, in holes and on outlines."""
     depth = np.asarray(depth)
     if depth.ndim != 2 or not depth.size or not (depth.dtype.kind == "f" or depth.dtype == np.uint16):
         raise FrameError("depth must be one channel of uint16 millimetres or float metres")
@@ -19,10 +20,14 @@ def sample_depth(depth: np.ndarray, pixels: np.ndarray, size: tuple[int, int]) -
     zoom = own / size
     if abs(zoom[0] / zoom[1] - 1) > _ASPECT_TOLERANCE:
         raise FrameError(f"depth of {own[0]}×{own[1]} is not registered to an image of {size[0]}×{size[1]}")
-    cells = np.clip(((pixels + 0.5) * zoom).astype(np.intp)[:, None] + _AROUND, 0, own - 1)
+    inside = np.all((pixels > -1) & (pixels < size), axis=1, keepdims=True)
+    centres = (np.where(inside, pixels + 0.5, 0) * zoom).astype(np.intp)
+    cells = np.clip(centres[:, None] + _AROUND, 0, own - 1)
     metres = depth[cells[..., 1], cells[..., 0]].astype(float)
     if depth.dtype == np.uint16:
         metres = np.where(metres < 2**16 - 1, metres / 1000, np.nan)
-    metres[~(np.isfinite(metres) & (metres > 0))] = np.nan
+    metres[~(np.isfinite(metres) & (metres > 0) & inside)] = np.nan
     centre = metres[:, 0]
+    if (centre > _FARTHEST).sum() > 0.9 * np.isfinite(centre).sum():
+        raise FrameError(f"the depth is beyond {_FARTHEST:.0f} m; float depth must be in metres")
     return np.where((np.abs(metres - centre[:, None]) > _EDGE * centre[:, None]).any(axis=1), np.nan, centre)

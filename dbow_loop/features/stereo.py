@@ -15,7 +15,7 @@ _DISPARITY_NOISE = 0.25  # pixels
 _MIN_DISPARITY = 0.5
 _MIN_FOUND = 0.25  # of the features; a tenth match by chance
 _REACH = 5  # disparities go up to the width over this
-_MIN_BASELINE = 0.005  # metres
+_MIN_BASELINE, _MAX_BASELINE = 0.005, 4.0  # metres
 _MIN_SIDEWAYS = 0.5  # share of the baseline that is across the view
 _MAP_STEP = 8  # pixels between exactly computed points of a map
 
@@ -32,6 +32,10 @@ class StereoRig:
         baseline = float(np.linalg.norm(offset))
         if baseline < _MIN_BASELINE or np.hypot(*offset[:2]) < _MIN_SIDEWAYS * baseline:
             raise FrameError("the stereo calibrations give no baseline across the view")
+        if baseline > _MAX_BASELINE:
+            raise FrameError(
+                f"the stereo baseline is {baseline:.4g} m; the calibrations must give it in metres"
+            )
         down = np.cross([0, 0, 1], offset)
         axes = np.array([offset, down, np.cross(offset, down)])
         self._turn = axes / np.linalg.norm(axes, axis=1, keepdims=True)  # left camera to rectified

@@ -33,9 +33,10 @@ class BiasTest:
         if self.pooled > self._peak:
             worst = windows[np.argmax(scores)]
             self._peak, self.found = self.pooled, np.linalg.lstsq(worst[:-1, :-1], worst[:-1, -1], 1e-3)[0]
-        elif self.found is not None and scores[:3].max() < 0.5:
+        elif self.found is not None:
+            quiet = scores[:-1].max() < 0.5
             # Motion that could not show the error, as turning on the spot hides a scale, clears nothing.
-            if _chi2(windows[1]) < _chi2(windows[1], self.found) - _CLEARED:
+            if quiet and _chi2(windows[1]) < _chi2(windows[1], self.found) - _CLEARED:
                 self.found, self._peak = None, 1.0
                 self._samples.clear()
 

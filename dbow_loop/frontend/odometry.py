@@ -21,8 +21,7 @@ class OdometryPath:
     def lose(self) -> None:
         """Break the chain: whatever the body does until the next pose goes unmeasured."""
         if self._last is not None:
-            metres, radians, jumps, restarts = self.mileage
-            self.mileage = Mileage(metres, radians, jumps + 1, restarts + 1)
+            self.mileage = self.mileage.broken()
         self._last = self._missing = None
 
     def advance(self, camera: str, stamp_ns: int, pose: np.ndarray | None) -> None:

@@ -11,7 +11,9 @@ from dbow_loop.features.extractor import View
 from dbow_loop.features.keypoints import Features
 from dbow_loop.features.stereo import stereo_rig
 from dbow_loop.frame import Frame
+from dbow_loop.geometry.observations import homogeneous
 from dbow_loop.images import ImageSource, to_grey
+from dbow_loop.support import rigid
 
 _LANDMARK_NOISE = 0.02  # share of the depth, at the median depth
 _OFF_RAY = 0.03  # radians between a landmark and its own pixel
@@ -27,6 +29,11 @@ def with_points(
     if features.points is not None and np.isfinite(features.points).any():
         depths = _landmark_depths(features.points, rays)
         noise = _LANDMARK_NOISE / float(np.nanmedian(depths))
+    elif frame.depth is not None and frame.depth_calibration is not None:
+        depths, noise = (
+            _reprojected(_loaded(frame.depth), frame.depth_calibration, calibration, rays),
+            DEPTH_NOISE,
+        )
     elif frame.depth is not None:
         depths, noise = sample_depth(_loaded(frame.depth), features.pixels, size), DEPTH_NOISE
     elif frame.right is not None and view is not None:
@@ -41,6 +48,15 @@ def with_points(
         return features, 0.0
     points = np.column_stack([rays * depths[:, None], np.where(np.isnan(rays[:, 0]), np.nan, depths)])
     return replace(features, points=points.astype(np.float32)), float(noise)
+
+
+def _reprojected(depth: np.ndarray, own: Calibration, camera: Calibration, rays: np.ndarray) -> np.ndarray:
+    """The depth at each ray, from depth that is registered to another model, such as the rectified one."""
+    own_turn, camera_turn = (np.asarray(rigid.from_values(c.placement))[:3, :3] for c in (own, camera))
+    turned = homogeneous(rays) @ camera_turn.T @ own_turn
+    ahead = np.where(turned[:, 2:] > 0, turned[:, 2:], np.nan)
+    pixels = own.pixels(np.nan_to_num(turned[:, :2] / ahead))
+    return sample_depth(depth, pixels, own.size or np.shape(depth)[::-1]) / ahead[:, 0]
 
 
 def _landmark_depths(points: np.ndarray, rays: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from dbow_loop.keyframe import Keyframe
 from dbow_loop.sensors import DISAGREE, IN_DOUBT, Sensors
 from dbow_loop.support import rigid
 
-# What a sound rig may be off by (1σ). About five times as much is a disagreement.
+# Standard deviations of a sound rig. About five times as much is a disagreement.
 _LENS_TOLERANCES = np.array([0.02, 0.03, 0.03, 0.01])  # see `ego_motion`
 # Scale; amount of turning, which wheels measure poorly; the mounting's rotation in radians and its position
 # in metres; drift in radians a metre.
@@ -51,8 +51,7 @@ class SensorCheck:
         breaks = self._breaks[sensors.rig]
         if not (camera.fault or breaks):
             return keyframe
-        metres, radians, jumps, restarts = sensors.mileage
-        mileage = sensors.mileage._make((metres, radians, jumps + breaks, restarts + breaks))
+        mileage = sensors.mileage.broken(breaks)
         return replace(
             keyframe, sensors=replace(sensors, mileage=mileage, fault=camera.fault or sensors.fault)
         )
@@ -124,9 +123,11 @@ class _CameraCheck:
 
 
 def _reconfigured(before: Sensors, after: Sensors) -> bool:
-    if before.calibration != after.calibration or (before.mounting is None) != (after.mounting is None):
+    if before.calibration != after.calibration:
         return True
-    return before.mounting is not None and not np.allclose(before.mounting, after.mounting, atol=0.05)
+    if before.mounting is None or after.mounting is None:
+        return before.mounting is not after.mounting
+    return np.abs(before.mounting - after.mounting).max() > 0.05
 
 
 def _reported(before: Keyframe, after: Keyframe) -> np.ndarray | None:

@@ -22,6 +22,7 @@ from dbow_loop.result import Pose, PoseKind
 from dbow_loop.support import rigid
 
 _MIN_SHARE = 0.4  # of the matches that have a depth; a pose that explains fewer is a chance
+_PLENTY = 100  # matches with a depth that need no others
 _DEPTH_SURENESS = 4.0  # a point's 1 / z over its standard deviation
 _MAX_PRIOR_CHI2 = 30.0  # squared standard deviations of the odometry's noise
 _FLAT = 0.15  # thickness over width
@@ -41,14 +42,12 @@ def metric_pose(anchor: Keyframe, other: Keyframe, neighbours: Sequence[Neighbou
         raise NoPoseError(TOO_FEW)
     neighbours = _rows_of(neighbours, shared)
     points, sure = _points(own, neighbours)
-    start, strays, moved = room_pose(points[sure], theirs.take(np.flatnonzero(sure)), _view_area(anchor))
-    needed = _MIN_SHARE * (~moved).sum()
-    # A few strays that agree with each other can drag the pose far. Without a depth, nothing tells them apart.
-    kept = np.full(len(shared), not moved.any())
-    kept[sure] = ~(strays | moved)
-    rows = np.flatnonzero(kept)
-    shared, points, sure = shared[rows], points[rows], sure[rows]
-    own, theirs, neighbours = own.take(rows), theirs.take(rows), _rows_of(neighbours, rows)
+    start, moved = room_pose(points[sure], theirs.take(np.flatnonzero(sure)), _view_area(anchor))
+    # A match without a depth cannot show that it has moved, and a few that have would drag the pose far.
+    if moved.any() or sure.sum() >= _PLENTY:
+        rows = np.flatnonzero(sure)[~moved]
+        shared, points, sure = shared[rows], points[rows], sure[rows]
+        own, theirs, neighbours = own.take(rows), theirs.take(rows), _rows_of(neighbours, rows)
     view = Neighbour(theirs, start)
 
     # Matches without a depth still hold the rotation.
@@ -57,7 +56,7 @@ def metric_pose(anchor: Keyframe, other: Keyframe, neighbours: Sequence[Neighbou
     rows = np.flatnonzero(bundle.fitting)
     features, points = shared[rows], bundle.points[rows]
     solid = sure[rows] & (points[:, 2] > 0)
-    if occupied_cells(anchor, features[solid]).sum() < MIN_POINTS or solid.sum() < needed:
+    if occupied_cells(anchor, features[solid]).sum() < MIN_POINTS or solid.sum() < _MIN_SHARE * sure.sum():
         raise NoPoseError(DISAGREE)
     own, views = own.take(rows), _rows_of([view._replace(pose=bundle.poses[0]), *neighbours], rows)
     if views[0].observations.has_depth.sum() < MIN_POINTS:

@@ -51,27 +51,28 @@ def first_pose(points: np.ndarray, view: Observations, tolerance: float = _FITS)
     return rigid.inverse(rigid.from_motion(np.append(shift, turn)))
 
 
-def room_pose(points: np.ndarray, view: Observations, view_area: float) -> tuple[np.ndarray, ...]:
-    """`first_pose`, but of the motion that spans the scene; which points stray; which share another motion.
+def room_pose(points: np.ndarray, view: Observations, view_area: float) -> tuple[np.ndarray, np.ndarray]:
+    """`first_pose`, but of the motion that spans the scene; and the points that have moved against that.
 
     `view_area` is that of the anchor's image on the plane z = 1.
     """
-    room = _motion(points, view, np.ones(len(points), bool))
-    moved = np.zeros(len(points), bool)
+    room, other = _motion(points, view, np.ones(len(points), bool)), None
     if room.strays.mean() > _SPLIT or _area(points[room.fitting]) < _OBJECT * view_area:
         room, other = _two_motions(points, view, room)
-        if other is not None:
-            if _span(points[other.fitting]) > _span(points[room.fitting]):
-                room, other = other, room
-            if _span(points[room.fitting]) < _WIDER * _span(points[other.fitting & room.strays]):
-                raise NoPoseError(_MOVED)
-            moved = other.fitting & ~room.fitting
+    if other is None:
+        moved, rest = np.zeros(len(points), bool), room.strays
+    else:
+        if _span(points[other.fitting]) > _span(points[room.fitting]):
+            room, other = other, room
+        if _span(points[room.fitting]) < _WIDER * _span(points[other.fitting & room.strays]):
+            raise NoPoseError(_MOVED)
+        moved, rest = room.strays | (other.fitting & ~room.fitting), room.strays & ~other.fitting
     # A plain wall may leave too few matches for a motion of their own, but enough to show that there is one.
     if room.fitting.any() and _area(points[room.fitting]) < _OBJECT * view_area:
-        behind = room.strays & ~moved & (points[:, 2] < points[room.fitting, 2].min())
-        if _move_together(points[behind, :2], room.offsets[behind]):
+        behind = rest & (points[:, 2] < points[room.fitting, 2].min())
+        if _move_together(points[behind], room.offsets[behind]):
             raise NoPoseError(_MOVED)
-    return room.pose, room.strays, moved
+    return room.pose, moved
 
 
 def cartesian(points: np.ndarray) -> np.ndarray:
@@ -97,11 +98,11 @@ def _motion(points: np.ndarray, view: Observations, among: np.ndarray) -> _Motio
     return _Motion(pose, errors < _FITS, errors > _STRAYS, off[:, :2])
 
 
-def _move_together(rays: np.ndarray, offsets: np.ndarray) -> bool:
-    if len(rays) < _WITNESSES:
+def _move_together(points: np.ndarray, offsets: np.ndarray) -> bool:
+    if len(points) < _WITNESSES:
         return False
     common = np.median(offsets, axis=0)
-    alike = rays[np.linalg.norm(offsets - common, axis=1) <= _ALIKE * np.linalg.norm(common)]
+    alike = points[np.linalg.norm(offsets - common, axis=1) <= _ALIKE * np.linalg.norm(common), :2]
     return len(alike) >= _WITNESSES and np.ptp(alike, axis=0).max() > _CORNER
 
 

@@ -20,6 +20,7 @@ from dbow_loop.retrieval.covisibility import Covisibility
 from dbow_loop.retrieval.global_index import GlobalIndex
 from dbow_loop.retrieval.inverted_index import MAX_SLOTS
 from dbow_loop.retrieval.keyframe_database import KeyframeDatabase
+from dbow_loop.sensors import Sensors
 from dbow_loop.vocabulary.scoring import Scoring, Weighting
 
 
@@ -72,6 +73,14 @@ class KeyframeMap:
         if keyframe := self._in_memory(key):
             return keyframe.patches
         return self._store.patches(key) if self._models.place_model else None
+
+    def sensors(self, key: int) -> Sensors:
+        keyframe = self._in_memory(key)
+        return keyframe.sensors if keyframe else self._store.sensors(key)
+
+    @property
+    def config(self) -> Config:
+        return self._recorder.config
 
     def _in_memory(self, key: int) -> Keyframe | None:
         return self._window.keyframes.get(key) or self._cache.get(key)

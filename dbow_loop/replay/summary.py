@@ -23,6 +23,7 @@ class Summary:
         self._parameters: dict[Stage, set[str]] = {stage: set() for stage in Stage}
         self._unusable: list[str] = []
         self._poses = Counter[tuple[PoseKind, str]]()
+        self._faults = Counter[str]()
 
     def add(self, name: str, result: Result) -> None:
         self.frames += 1
@@ -33,6 +34,8 @@ class Summary:
         if result.keyframe:
             self.keyframes += 1
             self._sessions.add(result.keyframe.session)
+        if result.sensor_fault:
+            self._faults[result.sensor_fault] += 1
         if reason := result.reason:
             self._stages[reason.stage] += 1
             if reason.parameter:
@@ -56,6 +59,9 @@ class Summary:
             lines.append(f"The pose graph contradicts {self._retracted} loops; they are in retracted.csv.")
         if len(self._sessions) > 1:
             lines.append(f"Time jumped back, so there are {len(self._sessions)} sessions.")
+        lines += [
+            f"In {count} keyframes, {fault}." for fault, count in self._faults.most_common(_NAMED_FRAMES)
+        ]
         if self._poses:
             lines.append("Poses of the loops:")
         for (kind, why), count in self._poses.most_common():

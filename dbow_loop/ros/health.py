@@ -18,6 +18,7 @@ from dbow_loop.result import KeyframeInfo, Loop, PoseKind, Result, Stage
 QUIET_SECONDS = 5.0  # between two log lines of one kind; also how long a problem stays in /diagnostics
 _WARN, _ERROR = DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 _BEST_EFFORT_ADVICE = "a best-effort camera may be losing frames; see config/fastdds.xml"
+_CAMERAS = 32  # bounds memory if a driver gives every frame another frame_id
 _AUXILIARIES = ("calibration", "depth", "right", "odometry", "mounting")  # fields of Frame
 COUNTS = (
     *("lost", "received", "processed", "dropped", "paused", "ignored", "failed"),
@@ -152,6 +153,10 @@ class Health:
         self._publisher.publish(message)
 
     def _judged(self, result: Result, keyframe: KeyframeInfo) -> None:
+        if result.sensor_fault:
+            self.warn(
+                f"sensors {keyframe.camera % _CAMERAS}", f"camera {result.frame_id!r}: {result.sensor_fault}"
+            )
         for loop in result.loops:
             self.count("loops")
             self.count("metric loops", loop.pose.kind is PoseKind.METRIC)
@@ -177,8 +182,6 @@ class Health:
 class StampGaps:
     """Notices a stamp that comes much later than its camera's usual interval."""
 
-    _CAMERAS = 32  # bounds memory if a driver gives every frame another frame_id
-
     def __init__(self) -> None:
         self._cameras: dict[tuple[str, str], tuple[int, deque[int]]] = {}
 
@@ -186,7 +189,7 @@ class StampGaps:
         """Note a frame of a topic and frame_id, and return whether frames seem to be missing before it."""
         last, intervals = self._cameras.pop(camera, (stamp_ns, deque(maxlen=15)))
         self._cameras[camera] = (stamp_ns, intervals)
-        if len(self._cameras) > self._CAMERAS:
+        if len(self._cameras) > _CAMERAS:
             del self._cameras[next(iter(self._cameras))]
         interval = stamp_ns - last
         if interval <= 0:

@@ -19,6 +19,8 @@ def contradiction(query: Keyframe, match: Keyframe, pose: Pose, max_drift: float
     now, then = query.sensors, match.sensors
     if not (max_drift and query.info.session == match.info.session and now.same_chain(then)):
         return None
+    if not (now.trusted and then.trusted):
+        return None
     assert now.odometry is not None and then.odometry is not None
     distance, turned = np.abs(np.subtract(now.mileage[:2], then.mileage[:2]))
     seconds = abs(query.info.stamp_ns - match.info.stamp_ns) / SECOND

@@ -8,12 +8,15 @@ import cv2
 import numpy as np
 
 from dbow_loop.config import Config
+from dbow_loop.frontend.sensor_check import REACH
 from dbow_loop.geometry.correspondences import NoPoseError
 from dbow_loop.geometry.direction_pose import direction_pose
 from dbow_loop.geometry.metric_pose import metric_pose
 from dbow_loop.keyframe import Keyframe
 from dbow_loop.map.keyframe_map import KeyframeMap
 from dbow_loop.result import Loop, Pose, PoseKind
+from dbow_loop.sensors import DISAGREE
+from dbow_loop.support import rigid
 from dbow_loop.verification.judge import Verdict
 from dbow_loop.verification.neighbours import odometry_neighbours
 from dbow_loop.verification.odometry_check import contradiction
@@ -47,6 +50,9 @@ def relative_pose(query: Keyframe, match: Keyframe, keyframes: KeyframeMap) -> P
     failures = [keyframe.sensors.fault for keyframe in (query, match) if keyframe.sensors.fault]
     if query.sensors.calibration is None or match.sensors.calibration is None:
         return Pose(why=(*failures, "no calibration")[0])
+    for keyframe in (query, match):
+        if fault := _distrust(keyframe, keyframes):
+            return Pose(why=fault)
     for solve in _solvers(query, match, keyframes):
         try:
             pose = solve()
@@ -56,9 +62,28 @@ def relative_pose(query: Keyframe, match: Keyframe, keyframes: KeyframeMap) -> P
             failures.append("the matches do not determine a pose")
         else:
             if pose.kind is PoseKind.METRIC:
-                return pose
+                return _with_rig_error(pose, keyframes.config)
             return replace(pose, why=(*failures, "no depth, stereo, landmarks or odometry")[0])
     return Pose(why=failures[0])
+
+
+def _distrust(keyframe: Keyframe, keyframes: KeyframeMap) -> str:
+    """Why its sensors are not trusted. The check takes some steps, so a later keyframe may say."""
+    if not keyframe.sensors.trusted:
+        return keyframe.sensors.fault
+    trajectory = keyframes.trajectory(keyframe.info)
+    if not trajectory.entries or not (keyframe.sensors.depth_noise or keyframe.sensors.odometry is not None):
+        return ""
+    later = {trajectory.nearest(keyframe.distance + REACH * part).info.id for part in (1 / 3, 2 / 3, 1)}
+    faults = (keyframes.sensors(key).fault for key in sorted(later) if key > keyframe.info.id)
+    return next((fault for fault in faults if fault.startswith(DISAGREE)), "")
+
+
+def _with_rig_error(pose: Pose, config: Config) -> Pose:
+    """What calibration and timing add. All matches share it, so no number of them makes it smaller."""
+    floor = np.array([config.rig_error_metres, np.radians(config.rig_error_degrees)])
+    growth = config.rig_error_share * rigid.lengths(rigid.to_motion(pose.transform))
+    return replace(pose, covariance=pose.covariance + np.diag((floor**2 + growth**2).repeat(3)))
 
 
 def _solvers(query: Keyframe, match: Keyframe, keyframes: KeyframeMap) -> Iterator[Callable[[], Pose]]:

@@ -68,7 +68,7 @@ def assert_right_direction(pose, truth):
 
 @pytest.mark.parametrize("source", SOURCES)
 def test_each_source_of_scale_gives_poses_that_fit_their_covariance(source):
-    squares = assert_metric(loops_of(frames_of(source)))
+    squares = assert_metric(loops_of(frames_of(source), **benchmark.EXACT_RIG))
     assert np.mean(np.array(squares) < benchmark.CHI_SQUARE_95) >= 0.75
     assert np.median(squares) > 1  # nor is it far too wide
 
@@ -157,6 +157,9 @@ def test_raw_stereo_through_each_lens(model, distortion):
     assert_metric(loops_of(frames))
 
 
+MILLIMETRES = (120, 0, 0, 0, 0, 0, 1)
+
+
 def in_the_world(frame):
     features = frame.features
     return {"features": replace(features, points=features.points + np.array([2, 1, 3]))}
@@ -171,10 +174,12 @@ def in_the_world(frame):
         ("depth", lambda f: {"calibration": replace(f.calibration, size=(960, 720))}, "is for 960×720"),
         ("stereo", lambda f: {"right_calibration": f.calibration}, "no baseline"),
         ("stereo", lambda f: {"image": f.right, "right": f.image}, "swapped"),
+        ("stereo", lambda f: {"right_calibration": replace(f.calibration, placement=MILLIMETRES)}, "metres"),
+        ("depth", lambda f: {"depth": 1000 * f.depth}, "must be in metres"),
         ("landmarks", in_the_world, "optical frame"),
         ("odometry", lambda f: {"mounting": None}, "mounting is unknown"),
         ("odometry", lambda f: {"mounting": np.eye(4)}, "contradict"),
-        ("odometry", lambda f: {"odometry": np.eye(4)}, "no baseline"),
+        ("odometry", lambda f: {"odometry": np.eye(4)}, "odometry does not turn"),
         ("odometry", lambda f: {"odometry": np.full((4, 4), np.nan)}, "no rigid"),
     ],
 )
@@ -196,6 +201,32 @@ def warped_pair_poses(motions):
         (loop,) = results_of([first, between, again], min_score=0.1, min_age=0.0)[-1].loops[:1]
         assert loop.match.index == 0
         yield loop.pose, rigid.from_motion(motion)
+
+
+def test_depth_may_be_registered_to_the_rectified_image():
+    rectified = frames_of("depth")[0].calibration
+    turn = rigid.from_motion(np.array([0, 0, 0, 0.02, -0.03, 0.015]))  # of the raw camera
+    raw = Calibration(SIZE, (390, 392, 236, 183), (-0.28, 0.07, 0, 0, 0), placement=rigid.to_values(turn))
+    turning = rectified.matrix @ turn[:3, :3].T @ np.linalg.inv(rectified.matrix)
+    frames = [
+        replace(
+            frame,
+            image=through_lens(cv2.warpPerspective(frame.image, turning, SIZE), rectified, raw),
+            calibration=raw,
+            depth_calibration=rectified,
+        )
+        for frame in frames_of("depth")
+    ]
+    loops = loops_of(frames, **benchmark.EXACT_RIG)
+    squares = assert_metric(loops, [pose @ turn for pose in POSES], metres=0.02, degrees=0.3)
+    assert np.median(squares) < benchmark.CHI_SQUARE_95
+
+
+def test_the_rigs_error_is_added_to_the_covariance():
+    rig = {"rig_error_metres": 0.03, "rig_error_degrees": 2.0, "rig_error_share": 0.1}
+    exact, real = (loops_of(frames_of("depth"), **each)[0].pose for each in (benchmark.EXACT_RIG, rig))
+    added = np.hypot([0.03, np.radians(2)], 0.1 * rigid.lengths(rigid.to_motion(real.transform)))
+    np.testing.assert_allclose(real.covariance - exact.covariance, np.diag(added.repeat(3) ** 2), atol=1e-12)
 
 
 def test_a_plane_gives_the_right_direction_or_none():
@@ -237,11 +268,16 @@ def with_odometry(source, odometry, mounting=None):
     ]
 
 
-AWAY = [rigid.compose(np.eye(3), np.array([0, 0, 1.0 + seconds])) for seconds in TIMES]
+def second_lap_moved(by):
+    """Odometry that is right at each step, but puts the second lap elsewhere."""
+    return [pose if i < SECOND_LAP else by @ pose for i, pose in enumerate(POSES)]
+
+
+AWAY = second_lap_moved(rigid.compose(np.eye(3), np.array([40, 0, 0])))
 
 
 @pytest.mark.parametrize("source", ["depth", "calibration"])
-def test_a_loop_is_rejected_where_the_odometry_went_straight_on(source):
+def test_a_loop_is_rejected_where_the_odometry_went_elsewhere(source):
     frames = with_odometry(source, AWAY, np.eye(4))
     results = results_of(frames)
     assert not any(result.loops for result in results)
@@ -253,7 +289,7 @@ def test_a_loop_is_rejected_where_the_odometry_went_straight_on(source):
 
 
 def test_a_loop_is_rejected_where_the_odometry_faces_the_other_way():
-    odometry = [pose if i < SECOND_LAP else pose @ BACKWARDS for i, pose in enumerate(POSES)]
+    odometry = second_lap_moved(POSES[0] @ BACKWARDS @ rigid.inverse(POSES[0]))
     reasons = [result.reason for result in results_of(with_odometry("depth", odometry, np.eye(4)))]
     assert all(reasons)
     assert any("degrees of plausible drift" in reason.what for reason in reasons)
@@ -336,4 +372,5 @@ def test_real_sequences(shared_data, name, metres, degrees):
     loops = benchmark.judged(open_input(folder), truth).loops
     errors = [rigid.between(x.pose.transform, true) for x, true in loops if x.pose.kind is PoseKind.METRIC]
     assert len(errors) >= 0.9 * len(loops) > 20
+    assert benchmark.inside_bound(loops) >= 90
     assert (np.median([rigid.lengths(e) for e in errors], axis=0) < [metres, np.radians(degrees)]).all()
