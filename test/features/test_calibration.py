@@ -155,7 +155,7 @@ def test_kitti_calibration(tmp_path):
 def test_parameters_that_name_no_camera_are_for_the_first(tmp_path):
     (tmp_path / "camera.yaml").write_text(CAMERA_YAML)
     rigs = Rigs(Config(calibration=str(tmp_path / "camera.yaml"), mounting="1 2 3 0 0 0 1"))
-    first, second = (rigs.sensors(Frame(None, 0, name, rectified=True), 0, (640, 480)) for name in "ab")
+    first, second = (rigs.sensors(Frame(None, 0, name, rectified=True), (640, 480)) for name in "ab")
     assert (first.calibration, first.mounting[:3, 3].tolist()) == (RECTIFIED, [1, 2, 3])
     assert (second.calibration, second.mounting) == (None, None)
 

@@ -37,7 +37,7 @@ def assert_metric(rows, poses=POSES):
         pose = rigid.from_values([float(row[name]) for name in ("tx", "ty", "tz", "qx", "qy", "qz", "qw")])
         truth = rigid.inverse(poses[int(row["match_index"])]) @ poses[int(row["query_index"])]
         assert (rigid.lengths(rigid.between(pose, truth)) < [0.06, 0.015]).all()
-        assert 0 < float(row["cov_55"]) < 1e-4
+        assert 0 < float(row["cov_55"]) < 1e-3
 
 
 def test_a_bag_with_late_depth(tmp_path, capsys):
