@@ -12,7 +12,7 @@ unexport PYTHONPATH AMENT_PREFIX_PATH LD_LIBRARY_PATH RMW_IMPLEMENTATION _ROS_WH
 demo: $(VENV)/has-ros
 	$(BIN)/dbow-loop demo
 
-test: $(VENV)/has-ros $(VENV)/has-test
+test: $(VENV)/has-ros $(VENV)/has-test $(VENV)/built-tf2-msgs
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
 
 lint: $(VENV)/has-ros $(VENV)/has-lint
@@ -26,6 +26,10 @@ parameters: $(VENV)/has-test
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
+
+# The ROS wheels lack tf2_msgs. Where it cannot be built, its tests skip, and the next run tries again.
+$(VENV)/built-tf2-msgs: test/build_tf2_msgs.py | $(VENV)/has-ros
+	-$(BIN)/python test/build_tf2_msgs.py && touch $@
 
 # One marker file for each extra of setup.py.
 $(VENV)/has-%: setup.py | $(BIN)/pip

@@ -1,7 +1,7 @@
 # The defaults. Written by `make parameters` from dbow_loop/config.py.
 /**:
   ros__parameters:
-    # Message type of the image topic.
+    # Transport of the image topic.
     image_transport: "raw"
 
     # Names of several cameras, as `front rear`; each prefixes its own topics.

@@ -54,7 +54,7 @@ class Config:
 
     # Input
     image_transport: str = _parameter(
-        "raw", "Message type of the image topic.", choices=("raw", "compressed")
+        "raw", "Transport of the image topic.", choices=("raw", "compressed", "zstd")
     )
     cameras: str = _parameter("", "Names of several cameras, as `front rear`; each prefixes its own topics.")
     queue_size: int = _parameter(30, "Frames that may wait in the node; more are dropped.", (1, 1000))

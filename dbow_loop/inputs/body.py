@@ -77,7 +77,7 @@ class Body:
         self.expects_topic = False
         self._config, self._topics, self._transforms = config, topics, transforms
         self._timing = Timing.of(config)
-        self._is_on_any_tree = is_alone or bool(config.mounting)
+        self._is_alone = is_alone
         self._poses: dict[Auxiliary, _PoseTopic] = {}
         self._losses = LossWatch()
         self._camera = ""  # the latest frame's
@@ -91,10 +91,14 @@ class Body:
     def needs_tf(self) -> bool:
         """Whether /tf may still have something to add."""
         source = self._source(self._camera)
-        if source is None or source.chain is not None or not self._camera:
+        if source is None:
+            return self.expects_topic or bool(self._config.odom_frame and self._topics.tf_odometry)
+        if source.chain is not None:
             return True
+        if not source.body or (self._config.mounting and self._is_alone):
+            return False
         chain = self._transforms.chain(source.body, self._camera)
-        return bool(source.body) and (chain is None or bool(chain.histories))
+        return chain is None or bool(chain.histories)
 
     @property
     def has_tf_odometry(self) -> bool:
@@ -171,7 +175,7 @@ class Body:
         chain = self._transforms.chain(world, body) if world and self._topics.tf_odometry else None
         if chain is None or not chain.histories:  # a static one only stands in for odometry that is missing
             return None
-        if not (self._is_on_any_tree or self._transforms.chain(body, camera)):
+        if not (self._is_alone or self._config.mounting or self._transforms.chain(body, camera)):
             return None
         links = chain.up + chain.down
         topic = next(link.topic for link in links if link.poses is chain.histories[0])

@@ -1,7 +1,7 @@
 """Which of a bag's topics are cameras, and which go with each camera."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -36,6 +36,7 @@ _INFO_OF = {Auxiliary.DEPTH: Auxiliary.DEPTH_INFO, Auxiliary.RIGHT: Auxiliary.RI
 _NO_ODOMETRY = re.compile(
     r"truth|mocap|vicon|optitrack|gps|gnss|global|(^|[/_])(gt|map)($|[/_])", re.IGNORECASE
 )
+_NEARLY_ALL = 0.9
 _PAIRS = (("left", "right"), ("infra1", "infra2"), ("cam0", "cam1"))
 
 Named = dict[Auxiliary, Sequence[str]]  # the user's choice: one topic for each camera
@@ -150,16 +151,14 @@ class BagTopics:
         return (cameras or images)[0]
 
     def _one_transport(self, topics: Sequence[Topic]) -> list[Topic]:
-        """Of images that were recorded in several transports, the most complete recording, or the raw one."""
-        ranked = sorted(
-            topics,
-            key=lambda topic: (
-                self._counts[topic],
-                topic.type != COMPRESSED,
-                topic.name.endswith(("Depth", "zstd")),
-            ),
+        """Of images that were recorded in several transports, the least lossy that has nearly all of them."""
+        recordings = defaultdict(list)
+        for topic in sorted(topics, key=lambda t: (t.name.endswith("/compressed"), t.type == COMPRESSED)):
+            recordings[without_transport(topic.name)].append(topic)
+        return sorted(
+            next(t for t in same if self._counts[t] >= _NEARLY_ALL * max(self._counts[each] for each in same))
+            for same in recordings.values()
         )
-        return sorted({tuple(_parts(topic)): topic for topic in ranked}.values())
 
     def _usual(self, auxiliary: Auxiliary, camera: Topic) -> list[Topic]:
         """The topics that ROS's naming conventions give the camera, and that are nearest to it."""

@@ -173,6 +173,16 @@ class Camera:
                     return f"{topic} carries {kind}; set image_transport to {transport}"
                 if topic == self._images.topic:
                     return "it has a publisher, but nothing arrives"
+        for topic, _ in self._node.get_topic_names_and_types():
+            folder, _, transport = topic.rpartition("/")
+            if (
+                folder == self.topics.base
+                and transport != "camera_info"
+                and self._node.count_publishers(topic)
+            ):
+                return (
+                    f"its transport {transport} is not supported; republish it as {' or '.join(IMAGE_TYPES)}"
+                )
         return "nothing publishes images there; remap `image`, or launch with image:=TOPIC"
 
     def _check_auxiliaries(self) -> None:

@@ -13,19 +13,20 @@ from sensor_msgs.msg import CompressedImage, Image, PointCloud2, PointField
 from std_msgs.msg import Header
 
 from dbow_loop.errors import InputError
+from dbow_loop.inputs.topics import without_transport
 from dbow_loop.result import KeyframeInfo, Loop, PoseKind
 
-IMAGE_TYPES = {"raw": Image, "compressed": CompressedImage}
+IMAGE_TYPES = {"raw": Image, "compressed": CompressedImage, "zstd": CompressedImage}
 _ENCODINGS = {("uint8", 1): "mono8", ("uint8", 3): "bgr8", ("uint16", 1): "16UC1", ("float32", 1): "32FC1"}
 
 
 def image_topic(base: str, transport: str) -> str:
     """Return the topic that carries `base` in this transport, as image_transport names it."""
-    return base if transport == "raw" else f"{base.removesuffix('/compressed')}/compressed"
+    return base if transport == "raw" else f"{without_transport(base)}/{transport}"
 
 
 def depth_type(topic: str) -> type:
-    return CompressedImage if topic.endswith("/compressedDepth") else Image
+    return CompressedImage if without_transport(topic) != topic else Image
 
 
 def fits_header(stamp_ns: int) -> bool:
@@ -45,7 +46,7 @@ def keyframe_header(keyframe: KeyframeInfo) -> Header:
 
 def to_image(header: Header, pixels: np.ndarray, transport: str = "raw") -> Image | CompressedImage:
     """Return 8-bit grey or BGR pixels, or depth, as a message, without loss."""
-    if transport == "compressed":
+    if transport != "raw":
         return CompressedImage(header=header, format="png", data=_bytes(cv2.imencode(".png", pixels)[1]))
     height, width, channels = np.atleast_3d(pixels).shape
     return Image(

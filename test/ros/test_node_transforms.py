@@ -9,7 +9,7 @@ pytest.importorskip("tf2_msgs", reason="test/build_tf2_msgs.py builds it")
 import ros_harness
 from nav_msgs.msg import Odometry
 from ros_harness import LATCHED, revisit
-from sensor_msgs.msg import CameraInfo, Image
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_srvs.srv import Trigger
 from test_node_auxiliary import advertise, assert_the_edges_join_the_bodies, body_pose
 from tf2_msgs.msg import TFMessage
@@ -84,3 +84,8 @@ def test_the_robots_own_tf_static_wins_and_puts_depth_at_the_image(node):
     node.wait(lambda: not tf.get_subscription_count())  # it has nothing more to give
     for each in (tf, own, other):
         node.node.destroy_publisher(each)
+
+
+def test_a_transport_that_is_not_supported_is_named(node):
+    node.node.create_publisher(CompressedImage, "image/ffmpeg", 1)
+    node.wait(lambda: "its transport ffmpeg is not supported" in node.log)
