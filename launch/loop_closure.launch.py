@@ -12,7 +12,7 @@ from launch import Action, LaunchContext, LaunchDescription
 
 DEFAULTS = Path(__file__).parent.parent / "config" / "default.yaml"
 PARAMETER_ARGUMENTS = {
-    "image_transport": "raw or compressed",
+    "image_transport": "raw, compressed or zstd",
     "all_frames": "true if every image is a keyframe",
     "localization": "true to query the map without adding to it",
     "pose_frame": "camera or body",
@@ -28,7 +28,7 @@ TOPIC_ARGUMENTS = {  # with the node's own name for each
     "image": ("image", "The camera's images."),
     "features": ("features", "A front end's features, in place of images."),
     "camera_info": ("camera_info", "The camera's calibration, if it is not beside the images."),
-    "depth": ("depth", "Registered depth; compressed if the name ends in /compressedDepth."),
+    "depth": ("depth", "Registered depth; compressed if the name ends in /compressedDepth or /zstd."),
     "right": ("right/image", "The other image of a stereo pair."),
     "right_camera_info": ("right/camera_info", "Its calibration, if it is not beside it."),
     "odom": ("odom", "Odometry."),

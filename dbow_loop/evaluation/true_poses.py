@@ -117,7 +117,8 @@ def trajectory_beside(path: Path) -> Path | None:
 
 
 def _mountings(first_camera: str, recording: Recording, config: Config) -> dict[str, np.ndarray]:
-    records = islice(recording.records(), _OPENING)
+    records = list(islice(recording.records(), _OPENING))
+    first_camera = next((r.camera for r in records if r.auxiliaries.get("primary", True)), first_camera)
     given = {record.camera: record.auxiliaries.get("mounting") for record in records}
     given |= {name or first_camera: pose for name, pose in parse_mountings(config.mounting).items()}
     return {name: pose for name, pose in given.items() if pose is not None}

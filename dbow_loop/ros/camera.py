@@ -64,13 +64,14 @@ class Camera:
         self._subscribe(Auxiliary.DEPTH, depth_type(topics.names[Auxiliary.DEPTH.value]), _IMAGE_HISTORY)
         self._subscribe(Auxiliary.RIGHT, image_type, _IMAGE_HISTORY)
         self._subscribe(Auxiliary.ODOMETRY, Odometry, _POSE_HISTORY)
-        self._features = self._input(FEATURES, PointCloud2, self._on_features, _IMAGE_HISTORY)
-        self._images = self._input(IMAGE, image_type, self._on_image, _IMAGE_HISTORY)
+        self._features = self._subscribe_to_frames(FEATURES, PointCloud2, self._on_features)
+        self._images = self._subscribe_to_frames(IMAGE, image_type, self._on_image)
 
     def follow_publishers(self) -> None:
         """Wait for the auxiliary inputs that have a publisher, and for no others."""
         trigger = Auxiliary.TRIGGER
         self._follow_trigger()
+        self._follow_odometry()
         for source in (self._images, self._features, *self._auxiliaries.values()):
             source.follow_publishers()
         for auxiliary in Auxiliary:
@@ -106,15 +107,15 @@ class Camera:
         self.synchronizer.add_transforms(transforms, topic)
         self._pass_on(self.synchronizer.ready())
 
-    def _input(self, role: str, kind: type, callback: Callable[[Any], None], history: int) -> Input:
-        topic, on_lost = self.topics.names[role], self._health.lost if role in (IMAGE, FEATURES) else None
-        return Input(
-            self._node, kind, topic, self._health.guarded(callback), history, on_lost, kind is CameraInfo
-        )
+    def _subscribe_to_frames(self, role: str, kind: type, callback: Callable[[Any], None]) -> Input:
+        topic, guarded = self.topics.names[role], self._health.guarded(callback)
+        return Input(self._node, kind, topic, guarded, _IMAGE_HISTORY, self._health.lost)
 
-    def _subscribe(self, auxiliary: Auxiliary, kind: type, history: int) -> None:
-        callback = partial(self._on_auxiliary, auxiliary)
-        self._auxiliaries[auxiliary] = self._input(auxiliary.value, kind, callback, history)
+    def _subscribe(self, auxiliary: Auxiliary, kind: type, history: int, topic: str = "") -> None:
+        topic = topic or self.topics.names[auxiliary.value]
+        callback = self._health.guarded(partial(self._on_auxiliary, auxiliary))
+        source = Input(self._node, kind, topic, callback, history, may_be_latched=auxiliary in INFOS)
+        self._auxiliaries[auxiliary] = source
 
     def _follow_trigger(self) -> None:
         """A subscription needs the trigger's type, which only a publisher tells."""
@@ -125,6 +126,18 @@ class Camera:
             if current is not None:
                 current.close()
             self._subscribe(Auxiliary.TRIGGER, kinds[0], _POSE_HISTORY)
+
+    def _follow_odometry(self) -> None:
+        """Unless `odom` is remapped, robot_localization's topic stands in while nobody publishes it."""
+        role, current = Auxiliary.ODOMETRY.value, self._auxiliaries[Auxiliary.ODOMETRY]
+        if role in self.topics.remapped or "Odometry" in published_types(self._node, current.topic):
+            return
+        usual = self.topics.names[role]
+        for topic in (usual, f"{usual.removesuffix(role)}odometry/filtered"):
+            if "Odometry" in published_types(self._node, topic):
+                current.close()
+                self._subscribe(Auxiliary.ODOMETRY, Odometry, _POSE_HISTORY, topic)
+                return
 
     def _is_published(self, auxiliary: Auxiliary) -> bool:
         return auxiliary in self._auxiliaries and self._auxiliaries[auxiliary].is_published

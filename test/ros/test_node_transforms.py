@@ -10,12 +10,12 @@ import ros_harness
 from nav_msgs.msg import Odometry
 from ros_harness import LATCHED, revisit
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
-from std_srvs.srv import Trigger
 from test_node_auxiliary import advertise, assert_the_edges_join_the_bodies, body_pose
 from tf2_msgs.msg import TFMessage
 
 from benchmarks.rendered_rig import MOUNTING
 from dbow_loop.ros.frame_messages import to_camera_info, to_depth, to_odometry, to_transform
+from dbow_loop.ros.inputs import Input
 from dbow_loop.ros.messages import to_header, to_image
 from dbow_loop.support import rigid
 
@@ -34,7 +34,7 @@ def links(stamp_ns, *poses):
 def send(node, camera, publish, depth_frame=None):
     """Send a revisit with depth and a latched calibration. `publish` gets each stamp and body pose first."""
     frames, poses = revisit("depth")
-    info = node.node.create_publisher(CameraInfo, "camera_info", LATCHED)
+    info = node.publisher(LATCHED, CameraInfo, "camera_info", subscriptions=0)
     info.publish(to_camera_info(to_header(0, camera), frames[0].calibration))
     depth, images = advertise(node, depth=Image, image=Image)
     for number, (frame, pose) in enumerate(zip(frames, poses, strict=True)):
@@ -43,17 +43,13 @@ def send(node, camera, publish, depth_frame=None):
         images.publish(to_image(to_header(frame.stamp_ns, camera), frame.image))
         node.wait(lambda sent=number + 1: len(node.got["processed"]) == sent)
     node.wait_for_counts(len(frames))
-    node.node.destroy_publisher(info)
     assert_the_edges_join_the_bodies(node, frames, poses)
     assert node.count("with depth") == len(frames)
     assert node.count("with odometry") >= len(frames) - 1
 
 
 def publisher(node, topic):
-    made = node.node.create_publisher(TFMessage, topic, LATCHED if topic.endswith("static") else 100)
-    node.call(Trigger, "topics")
-    node.wait(made.get_subscription_count)
-    return made
+    return node.publisher(LATCHED if topic.endswith("static") else 100, TFMessage, topic)
 
 
 def test_odometry_and_the_mounting_come_from_tf_also_after_time_went_back(node):
@@ -61,12 +57,12 @@ def test_odometry_and_the_mounting_come_from_tf_also_after_time_went_back(node):
 
     def publish(stamp_ns, pose):
         tf.publish(links(stamp_ns, ("odom", "base_link", pose), ("base_link", "on_tf", MOUNTING)))
-        assert tf.wait_for_all_acked()
+        if len(node.got["processed"]) == 1:  # the second pose shows that the first was no bad stamp
+            assert tf.wait_for_all_acked()
 
     for second in range(1000, 1005):
         publish(second * 10**9, np.eye(4))
     send(node, "on_tf", publish)
-    node.node.destroy_publisher(tf)
 
 
 def test_the_robots_own_tf_static_wins_and_puts_depth_at_the_image(node):
@@ -74,7 +70,7 @@ def test_the_robots_own_tf_static_wins_and_puts_depth_at_the_image(node):
     own.publish(links(0, ("base_link", "eye", MOUNTING), ("eye", "range", np.eye(4))))
     other.publish(links(0, ("base_link", "eye", rigid.inverse(MOUNTING))))
     assert own.wait_for_all_acked()
-    (odometry,) = advertise(node, odom=Odometry)
+    (odometry,) = advertise(node, odometry__filtered=Odometry)
     send(
         node,
         "eye",
@@ -82,8 +78,15 @@ def test_the_robots_own_tf_static_wins_and_puts_depth_at_the_image(node):
         "range",
     )
     node.wait(lambda: not tf.get_subscription_count())  # it has nothing more to give
-    for each in (tf, own, other):
-        node.node.destroy_publisher(each)
+
+
+def test_a_message_that_was_latched_before_the_subscription_arrives(node):
+    info, got = to_camera_info(to_header(0, "early"), None), []
+    node.publisher(LATCHED, CameraInfo, "early_info", subscriptions=0).publish(info)
+    source = Input(node.node, CameraInfo, f"{node.namespace}/early_info", got.append, 1, may_be_latched=True)
+    node.wait(lambda: source.follow_publishers() or got)
+    source.close()
+    assert got[0].header.frame_id == "early"
 
 
 def test_a_transport_that_is_not_supported_is_named(node):
