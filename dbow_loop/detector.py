@@ -177,7 +177,7 @@ class LoopDetector:
             self._recorder = Recorder(config, self._models)
             on_failure.callback(self._recorder.store.close)
             self._keyframes = KeyframeMap(config, self._models, self._recorder)
-            self._begin(front_end, max(first_session, self._recorder.store.next_number("sessions")))
+            self._begin(front_end, max(first_session, self._recorder.store.next_session()))
             on_failure.pop_all()
         self._closed = False
         return self

@@ -128,7 +128,7 @@ def _frames(folder: Path, first: int, mirrored: bool) -> Iterator[Frame]:
 
 def _revisits(store: Store, models: Models, keyframes: int, once: int) -> Iterator[Statement]:
     """The rows of a map's first `once` sessions, and then of visits to its other ones, again and again."""
-    random, vocabulary, sessions = np.random.default_rng(0), models.vocabulary, store.next_number("sessions")
+    random, vocabulary, sessions = np.random.default_rng(0), models.vocabulary, store.next_session()
     seen = [
         each for entry in store.entries() if len((each := store.keyframe(entry, vocabulary, True)).features)
     ]
@@ -140,8 +140,7 @@ def _revisits(store: Store, models: Models, keyframes: int, once: int) -> Iterat
         own, key = len(keyframe.features), keyframe.info.id
         filled = keyframe.features[np.arange(FEATURES) % own]
         filled.descriptors[own:] = random.choice(spare, max(0, FEATURES - own))
-        place = store.file.row("SELECT data FROM places WHERE id = ?", key)[0]
-        originals.append((keyframe, filled, np.frombuffer(place, np.int8), store.blob("thumbnails", key)))
+        originals.append((keyframe, filled, store.place(key), store.jpeg(key)))
     again = [original for original in originals if original[0].info.session >= once]
     visits = ((visit, original) for visit in count() for original in (again if visit else originals))
     for key, (visit, (keyframe, filled, place, jpeg)) in enumerate(islice(visits, keyframes)):

@@ -1,4 +1,4 @@
-"""`dbow-loop map`: describe, merge and export map files."""
+"""`dbow-loop map`: describe, merge, recover and export map files."""
 
 import argparse
 from collections import Counter
@@ -10,7 +10,9 @@ from dbow_loop.cli import options
 
 
 def register(subparsers: Any) -> None:
-    parser = subparsers.add_parser("map", help="describe, merge or export map files", description=__doc__)
+    parser = subparsers.add_parser(
+        "map", help="describe, merge, recover or export map files", description=__doc__
+    )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     info_parser = commands.add_parser("info", help="describe a map")
@@ -25,6 +27,12 @@ def register(subparsers: Any) -> None:
     merge_parser.add_argument("--revive", action="store_true", help="make retired keyframes active again")
     options.add_parameter_options(merge_parser)
     merge_parser.set_defaults(handler=merge)
+
+    recover_parser = commands.add_parser("recover", help="save what is left of a map that is refused")
+    recover_parser.add_argument("file", type=Path, metavar="MAP")
+    recover_parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the new map")
+    options.add_parameter_options(recover_parser)
+    recover_parser.set_defaults(handler=recover)
 
     export_parser = commands.add_parser(
         "export", help="write keyframes and loops as CSV, and the graph as g2o"
@@ -41,11 +49,14 @@ def info(arguments: argparse.Namespace) -> None:
     from dbow_loop.replay.stamps import format_stamp
 
     with Store.inspect(arguments.file) as store:
-        file, count = store.file, store.count
-        print(f"{arguments.file}: format {file.row('PRAGMA user_version')[0]}, {file.megabytes():.1f} MB")
-        print(
-            f"keyframes: {count('keyframes')} ({count('active')} active, {count('images')} with full images)"
-        )
+        file = store.file
+        file.check()
+        print(f"{arguments.file}: format {file.version()}, {file.megabytes():.1f} MB")
+        if file.uses_log():
+            print(f"not closed: its newest part is in {file.path}-wal, and a copy needs that file too")
+        for note in file.notes:
+            print(note)
+        print("keyframes: {} ({} active, {} with full images)".format(*store.counts()))
         loops = list(store.loops())
         across = sum(loop.query.session != loop.match.session for loop in loops)
         metric = sum(loop.pose.kind.name == "METRIC" for loop in loops)
@@ -54,19 +65,17 @@ def info(arguments: argparse.Namespace) -> None:
         for name, fingerprint in sorted(store.fingerprints().items(), reverse=True):
             which = "the one that ships" if fingerprint == shipped.get(name) else "not the one that ships"
             print(f"{name.replace('_', ' ')}: {fingerprint[:12]} ({which})")
-        extractors, cameras = store.extractors(), {number: name for name, number in store.cameras().items()}
+        extractors, trajectories = store.extractors(), store.trajectories()
         print(f"sessions: {len(extractors)}")
-        routes = (
-            "SELECT camera, count(*), min(stamp_ns), max(stamp_ns) FROM keyframes "
-            "WHERE session = ? GROUP BY camera"
-        )
         closed = Counter(loop.query.session for loop in loops)
         for session, extractor in extractors.items():
             settings = ", ".join(f"{name} {value}" for name, value in extractor.items())
             print(f"  session {session}: {closed[session]} loops; extractor: {settings}")
-            for camera, keyframes, first, last in file.rows(routes, session):
+            for _, camera, frame_id, keyframes, first, last in (
+                t for t in trajectories if t.session == session
+            ):
                 stamps = f"stamps {format_stamp(first)} to {format_stamp(last)}"
-                print(f"    camera {camera} {cameras.get(camera)!r}: {keyframes} keyframes, {stamps}")
+                print(f"    camera {camera} {frame_id!r}: {keyframes} keyframes, {stamps}")
 
 
 def merge(arguments: argparse.Namespace) -> None:
@@ -89,6 +98,17 @@ def merge(arguments: argparse.Namespace) -> None:
     for (query, match), count in sorted(merger.loops.items()):
         print(f"  {count} from session {query} into session {match}")
     print(f"Wrote {arguments.out}")
+
+
+def recover(arguments: argparse.Namespace) -> None:
+    from dbow_loop.parameter_file import load_config
+    from dbow_loop.replay.map_merging import recover_map
+
+    config = load_config(arguments.params, arguments.overrides, arguments.node)
+    saved, notes = recover_map(arguments.file, arguments.out, config)
+    for note in notes:
+        options.warn(note)
+    print(f"Wrote {arguments.out} with the {saved} keyframes that could be read")
 
 
 def export(arguments: argparse.Namespace) -> None:

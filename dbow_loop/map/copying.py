@@ -1,8 +1,11 @@
 """Copying one map's rows into another, under new numbers."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import islice
 
+from dbow_loop.errors import MapError
+from dbow_loop.keyframe import KeyframeEntry
 from dbow_loop.map.map_file import Statement
 from dbow_loop.map.schema import MODEL_TABLES, RECORD_TABLES
 from dbow_loop.map.store import Store, insertion, loop_row
@@ -15,12 +18,13 @@ def copy_map(source: Store, target: Store) -> dict[int, int]:
     """Append `source` to `target`, and return the new number of each session that has keyframes.
 
     A session that both hold, because they grew from copies of one file, is kept once.
+    Of a source that is being salvaged, whatever cannot be read is left out.
     """
     sessions: dict[int, int] = {}
-    for number in source.extractors():
+    for number in sorted({entry.info.session for entry in _entries(source)}):
         uuid, extractor = source.file.row("SELECT uuid, extractor FROM sessions WHERE number = ?", number)
         known = target.file.row("SELECT number FROM sessions WHERE uuid = ?", uuid)
-        sessions[number] = known[0] if known else target.next_number("sessions")
+        sessions[number] = known[0] if known else target.next_session()
         target.commit([insertion("sessions", sessions[number], uuid, extractor)])
     cameras = target.cameras()
     for frame_id in source.cameras():
@@ -50,24 +54,40 @@ def _rows(
     fitting = [name for name, _ in source.fingerprints().items() & target.fingerprints().items()]
     tables = [*RECORD_TABLES[1:], *(table for name in fitting for table in MODEL_TABLES[name])]
     ids: dict[int, int] = {}
-    next_id = target.next_number("keyframes")
-    for info, distance, clock in source.entries():
+    next_id = target.next_id()
+    for info, distance, clock in _entries(source):
         session = sessions[info.session]
         if info.index <= last_index.get(session, -1):
             if (session, info.index) in held:  # or else it was erased in the other copy
                 ids[info.id] = held[session, info.index]
             continue
-        key, next_id = ids.setdefault(info.id, next_id), next_id + 1
-        identity = key, session, cameras[info.frame_id], info.stamp_ns, info.index
-        yield insertion("keyframes", *identity, *info.size, distance, clock)
-        for table in tables:
-            if row := source.file.row(f"SELECT * FROM {table} WHERE id = ?", info.id):
-                yield insertion(table, key, *row[1:])
-        if row := source.file.row("SELECT span, cover, cover_score FROM active WHERE id = ?", info.id):
-            yield insertion("active", key, row[0], ids.get(row[1]), row[2])
-    for query, match, *rest in source.file.rows("SELECT * FROM loops"):
-        if query in ids and match in ids:
-            yield insertion("loops", ids[query], ids[match], *rest)
+        with _unless_unreadable(source):
+            if source.file.salvaging:
+                source.features(info.id), source.sensors(info.id)  # it is nothing without these
+            identity = next_id, session, cameras[info.frame_id], info.stamp_ns, info.index
+            rows = [insertion("keyframes", *identity, *info.size, distance, clock)]
+            for table in tables:
+                with _unless_unreadable(source):
+                    if row := source.file.row(f"SELECT * FROM {table} WHERE id = ?", info.id):
+                        rows.append(insertion(table, next_id, *row[1:]))
+            if row := source.file.row("SELECT span, cover, cover_score FROM active WHERE id = ?", info.id):
+                rows.append(insertion("active", next_id, row[0], ids.get(row[1]), row[2]))
+            ids[info.id], next_id = next_id, next_id + 1
+            yield from rows
+    with _unless_unreadable(source):
+        for query, match, *rest in source.file.rows("SELECT * FROM loops"):
+            if query in ids and match in ids:
+                yield insertion("loops", ids[query], ids[match], *rest)
+
+
+def _unless_unreadable(source: Store) -> AbstractContextManager[None]:
+    return suppress(MapError) if source.file.salvaging else nullcontext()
+
+
+def _entries(source: Store) -> Iterator[KeyframeEntry]:
+    """When salvaging, those before the first that cannot be read."""
+    with _unless_unreadable(source):
+        yield from source.entries()
 
 
 def add_loop(store: Store, loop: Loop, pose_frame: str) -> bool:

@@ -6,6 +6,7 @@ One that closed a loop is worth far less, for as long as an older keyframe cover
 
 import heapq
 import math
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from dbow_loop.result import Loop
 
 _DISCOUNT = 2.0  # of a covered keyframe's worth, for each unit of its loop's score
 _ROUNDING = 1e-6  # steps
+_STARTING = 4  # cameras
 
 
 class Coverage(NamedTuple):
@@ -46,7 +48,9 @@ class _Link:
 class Redundancy:
     def __init__(self) -> None:
         self._links: dict[int, _Link] = {}
-        self._newest: dict[int, _Link | None] = {}  # by camera
+        self._newest: dict[int, _Link] = {}  # by camera
+        # The last few that were their camera's first. Older ones that are still alone get no protection.
+        self._starting: deque[int] = deque()
         self._heap: list[tuple[float, int]] = []  # (worth, -id), with outdated entries among them
 
     def __len__(self) -> int:
@@ -58,12 +62,13 @@ class Redundancy:
     def assess(self, entry: KeyframeEntry, trajectory: Trajectory, loops: Sequence[Loop]) -> Coverage:
         """The standing of a keyframe that is about to join the end of `trajectory`."""
         span = min(1.0, entry.distance - trajectory.entries[-1].distance) if trajectory.entries else 1.0
-        if not loops:
+        own = [loop for loop in loops if loop.query.id == entry.info.id and loop.match.id in self._links]
+        if not own:
             return Coverage(span)
         # The first keyframe of a place outlasts those that repeat it.
-        match = self._links[loops[0].match.id]
+        match = self._links[own[0].match.id]
         return Coverage(
-            span, match.coverage.cover if self._covered(match) else match.entry.info.id, loops[0].score
+            span, match.coverage.cover if self._covered(match) else match.entry.info.id, own[0].score
         )
 
     def add(self, entry: KeyframeEntry, coverage: Coverage) -> None:
@@ -71,10 +76,14 @@ class Redundancy:
         self._links[entry.info.id] = self._newest[entry.info.camera] = link
         if link.before:
             link.before.after = link
+        else:
+            self._starting.append(entry.info.id)
+            if len(self._starting) > _STARTING:
+                self._revalue(self._links.get(self._starting.popleft()))
         self._revalue(link.before)
 
     def most_redundant(self) -> int | None:
-        """Of equals, the newest; but never a camera's very newest, which new ground is handed on to."""
+        """Of equals, the newest; a camera's very newest, which new ground is handed on to, only at last."""
         while self._heap:
             worth, key = self._heap[0]
             link = self._links.get(-key)
@@ -82,7 +91,7 @@ class Redundancy:
                 return -key
             heapq.heappop(self._heap)
             self._revalue(link)  # it may have lost its cover
-        return None
+        return min((link.entry.info.id for link in self._newest.values()), default=None)
 
     def remove(self, key: int) -> dict[int, float]:
         """Take a keyframe out, and return the new span of the one that takes over from it, if any does."""
@@ -96,8 +105,10 @@ class Redundancy:
             link.before.after = link.after
         if link.after:
             link.after.before = link.before
-        else:
+        elif link.before:
             self._newest[link.entry.info.camera] = link.before
+        else:
+            del self._newest[link.entry.info.camera]
         self._revalue(link.before)
         self._revalue(link.after)
         return {successor.entry.info.id: successor.coverage.span} if successor else {}
@@ -107,7 +118,7 @@ class Redundancy:
         return cover is not None and cover < link.entry.info.id and cover in self._links
 
     def _worth(self, link: _Link) -> float:
-        if link.after is None:
+        if link.after is None and (link.before or link.entry.info.id in self._starting):
             return math.inf
         bare = link.coverage.span + (link.successor or link).coverage.span
         return bare / (1 + _DISCOUNT * link.coverage.cover_score) if self._covered(link) else bare
@@ -116,8 +127,8 @@ class Redundancy:
         if link is None or link.worth == (worth := self._worth(link)):
             return
         link.worth = worth
-        if link.after:
+        if worth < math.inf:
             heapq.heappush(self._heap, (worth, -link.entry.info.id))
         if len(self._heap) > 2 * len(self) + 100:
-            self._heap = [(other.worth, -key) for key, other in self._links.items() if other.after]
+            self._heap = [(other.worth, -key) for key, other in self._links.items() if other.worth < math.inf]
             heapq.heapify(self._heap)

@@ -22,21 +22,21 @@ _BY_FILE: WeakValueDictionary[tuple[int, int], _Descriptors] = WeakValueDictiona
 
 class FileLock:
     def __init__(self, path: Path, create: bool) -> None:
-        self._descriptor = os.open(path, os.O_RDONLY | (os.O_CREAT if create else 0), 0o666)
-        status = os.fstat(self._descriptor)
+        self.descriptor = os.open(path, os.O_RDONLY | (os.O_CREAT if create else 0), 0o666)
+        status = os.fstat(self.descriptor)
         descriptors = _BY_FILE.setdefault((status.st_dev, status.st_ino), _Descriptors())
-        descriptors.callback(os.close, self._descriptor)
+        descriptors.callback(os.close, self.descriptor)
         self._descriptors: _Descriptors | None = descriptors
 
     def take(self, exclusive: bool) -> bool:
         """Whether the lock is now held. A failure also loses the one that was held before."""
         try:
-            fcntl.flock(self._descriptor, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+            fcntl.flock(self.descriptor, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
         except BlockingIOError:
             return False
         return True
 
     def close(self) -> None:
         if self._descriptors is not None:
-            fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+            fcntl.flock(self.descriptor, fcntl.LOCK_UN)
             self._descriptors = None

@@ -37,7 +37,7 @@ class KeyframeMap:
         self.entries: dict[int, KeyframeEntry] = {}  # of the active keyframes and the local window
         self._models, self._recorder, self._store = models, recorder, recorder.store
         self._limit = config.max_keyframes or MAX_SLOTS - 1
-        self.next_id = self._store.next_number("keyframes")
+        self.next_id = self._store.next_id()
         self._first_id = self.next_id  # since the map was opened or reset
         self._cameras = self._store.cameras()
         self._trajectories: dict[int, dict[int, Trajectory]] = {}  # by session, then camera
@@ -86,7 +86,9 @@ class KeyframeMap:
         return self._window.keyframes.get(key) or self._cache.get(key)
 
     def camera_number(self, frame_id: str) -> int:
-        return self._cameras.setdefault(frame_id, max(self._cameras.values(), default=-1) + 1)
+        if frame_id not in self._cameras:
+            self._cameras[frame_id] = max(self._cameras.values(), default=-1) + 1
+        return self._cameras[frame_id]
 
     def trajectory(self, info: KeyframeInfo) -> Trajectory:
         return self._trajectories.setdefault(info.session, {}).setdefault(info.camera, Trajectory())
@@ -130,7 +132,10 @@ class KeyframeMap:
     def add(
         self, keyframe: Keyframe, place: np.ndarray | None, pictures: Pictures, loops: Sequence[Loop]
     ) -> None:
-        """Commit a keyframe and its loops. If the map is not written, it joins the local window instead."""
+        """Commit a keyframe and its loops. If the map is not written, it joins the local window instead.
+
+        `loops` may also be those of earlier keyframes. One with a keyframe that is not stored is left out.
+        """
         info, entry = keyframe.info, keyframe.entry
         coverage: Coverage = self._redundancy.assess(entry, self.trajectory(info), loops)
         stored = self._recorder.add(keyframe, place, pictures, coverage, loops)
@@ -152,10 +157,8 @@ class KeyframeMap:
     def erase(self, session: int, frame_id: str, stamp_ns: int) -> bool:
         """Remove a keyframe, active or not, and its loops. Return whether there was one."""
         identity = session, self._cameras.get(frame_id), stamp_ns
-        stored = [
-            entry.info.id
-            for entry in self._store.entries("session = ? AND camera = ? AND stamp_ns = ?", *identity)
-        ]
+        found = self._store.entries(session=session, camera=identity[1], stamp_ns=stamp_ns)
+        stored = [entry.info.id for entry in found]
         passing = [
             key
             for key, keyframe in self._window.keyframes.items()
@@ -193,7 +196,7 @@ class KeyframeMap:
         image = None
         if jpeg := self._last_jpeg.get(info):
             image = decode_thumbnail(jpeg)
-        elif info in [entry.info for entry in self._store.entries("keyframes.id = ?", info.id)]:
+        elif info in [entry.info for entry in self._store.entries(id=info.id)]:
             image = self._store.thumbnail(info.id)
         if image is None:
             raise InputError(f"the map has no image of keyframe {info.id} of session {info.session}")

@@ -18,21 +18,25 @@ from dbow_loop.result import Loop
 
 
 class Recorder:
-    """Opens the map that `config` names, fit for `models`."""
+    """Opens the map that `config` names, or takes `store`, and makes it fit for `models`."""
 
-    def __init__(self, config: Config, models: Models) -> None:
+    def __init__(self, config: Config, models: Models, store: Store | None = None) -> None:
         self.config, self._models, extractor = config, models, extractor_of(config)
         self._session_row = lru_cache(1)(partial(session_row, extractor=extractor))
         self.fault: str | None = None
-        self.store = Store(config.map, Access.READ if config.localization else Access.WRITE)
+        self.store = store or Store(config.map, Access.READ if config.localization else Access.WRITE)
         with ExitStack() as on_failure:
             on_failure.callback(self.store.close)
-            self.notes = other_extractors(self.store, extractor)
+            self._notes = other_extractors(self.store, extractor)
             if config.localization:
-                self.notes += reindex(self.store, models)
+                self._notes += reindex(self.store, models)
             else:
                 self._start_writing(StorageError)
             on_failure.pop_all()
+
+    @property
+    def notes(self) -> list[str]:
+        return self.store.file.notes + self._notes
 
     @property
     def adding(self) -> bool:
@@ -81,10 +85,10 @@ class Recorder:
     def _start_writing(self, survivable: type[MapError]) -> None:
         try:
             self.store.file.start_writing()
-            self.notes += reindex(self.store, self._models)
+            self._notes += reindex(self.store, self._models)
         except survivable as error:
             self._fail(error)
-            self.notes += reindex(self.store, self._models)
+            self._notes += reindex(self.store, self._models)
 
     def _fail(self, error: MapError) -> None:
         self.fault = f"{error}; going on in localization mode, so new keyframes and loops are not stored"

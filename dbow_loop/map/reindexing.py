@@ -93,9 +93,9 @@ def _appearance(store: Store, model: PlaceModel, keys: set[int]) -> Iterator[Sta
     trajectories = {
         (entry.info.session, entry.info.camera) for entry in store.entries() if entry.info.id in keys
     }
-    for trajectory in sorted(trajectories):
+    for session, camera in sorted(trajectories):
         static_mask, background, step = StaticMask(), Background(), -1
-        for entry in list(store.entries("session = ? AND camera = ?", *trajectory)):
+        for entry in list(store.entries(session=session, camera=camera)):
             if (thumbnail := store.thumbnail(entry.info.id)) is None:
                 continue
             stepped, step = int(entry.distance) > step, int(entry.distance)

@@ -2,6 +2,7 @@
 
 APPLICATION_ID = int.from_bytes(b"DBoW", "big")
 VERSION = 1
+PAGE_SIZE = 16384  # so that opening reads the words of four keyframes at a time
 
 # What was seen and found. It cannot be recomputed.
 _RECORD = """

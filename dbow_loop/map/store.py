@@ -40,6 +40,21 @@ class StoredLoop(NamedTuple):
     pose_frame: str
 
 
+class Counts(NamedTuple):
+    keyframes: int
+    active: int
+    images: int
+
+
+class TrajectorySummary(NamedTuple):
+    session: int
+    camera: int
+    frame_id: str
+    keyframes: int
+    first_stamp_ns: int
+    last_stamp_ns: int
+
+
 class Store:
     """Each method that writes is one transaction, and raises StorageError if it could not be made."""
 
@@ -52,6 +67,20 @@ class Store:
         """Open a map file as it is at this moment, even while it is being written."""
         return closing(cls(Path(path), Access.INSPECT))
 
+    @classmethod
+    def salvage(cls, path: str | Path) -> "closing[Store]":
+        """Open a map file that would be refused as incomplete or cut short."""
+        return closing(cls(Path(path), Access.SALVAGE))
+
+    @classmethod
+    def draft(cls, path: str | Path) -> "closing[Store]":
+        """Begin a new map file, which appears only with `publish`."""
+        return closing(cls(Path(path), Access.DRAFT))
+
+    def publish(self) -> None:
+        self.commit()
+        self.file.publish()
+
     def close(self) -> None:
         self.file.close()
 
@@ -59,11 +88,19 @@ class Store:
         self.file.commit([*self._postponed, *statements])
         self._postponed.clear()
 
-    def next_number(self, table: str) -> int:
-        return int(self.file.row(f"SELECT coalesce(max(rowid) + 1, 0) FROM {table}")[0])
+    def next_id(self) -> int:
+        return int(self.file.row("SELECT coalesce(max(id) + 1, 0) FROM keyframes")[0])
 
-    def count(self, table: str) -> int:
-        return int(self.file.row(f"SELECT count(*) FROM {table}")[0])
+    def next_session(self) -> int:
+        return int(self.file.row("SELECT coalesce(max(number) + 1, 0) FROM sessions")[0])
+
+    def counts(self) -> Counts:
+        return Counts(*(self.file.row(f"SELECT count(*) FROM {table}")[0] for table in Counts._fields))
+
+    def trajectories(self) -> list[TrajectorySummary]:
+        columns = "session, camera, frame_id, count(*), min(stamp_ns), max(stamp_ns)"
+        query = f"SELECT {columns} FROM {_ENTRIES} GROUP BY session, camera ORDER BY session, camera"
+        return [TrajectorySummary(*row) for row in self.file.rows(query)]
 
     def cameras(self) -> dict[str, int]:
         return dict(self.file.rows("SELECT frame_id, number FROM cameras ORDER BY number"))
@@ -78,11 +115,15 @@ class Store:
     def fingerprints(self) -> dict[str, str]:
         return dict(self.file.rows("SELECT name, fingerprint FROM models"))
 
-    def entries(self, condition: str = "TRUE", *values: object) -> Iterator[KeyframeEntry]:
-        """The keyframes, active or retired, that meet an SQL condition, in the order they were added."""
+    def entries(self, **equal: int | None) -> Iterator[KeyframeEntry]:
+        """Active and retired keyframes, in the order they were added.
+
+        Only those with this `id`, `session`, `camera` or `stamp_ns`, where given.
+        """
+        condition = " AND ".join(["TRUE", *(f"keyframes.{column} = ?" for column in equal)])
         with self.file.reading():
             query = f"SELECT {_ENTRY} FROM {_ENTRIES} WHERE {condition} ORDER BY keyframes.id"
-            yield from map(_entry, self.file.rows(query, *values))
+            yield from map(_entry, self.file.rows(query, *equal.values()))
 
     def keyframes(self) -> Iterator[KeyframeInfo]:
         return (entry.info for entry in self.entries())
@@ -114,7 +155,18 @@ class Store:
             for key, blob in self.file.rows(f"SELECT * FROM {table}"):
                 yield key, np.frombuffer(blob, dtype).reshape(length)
 
-    def blob(self, table: str, key: int) -> bytes | None:
+    def images(self) -> Iterator[tuple[int, bytes]]:
+        """The id and PNG of each keyframe that has its full image."""
+        return self.file.rows("SELECT id, png FROM images")
+
+    def place(self, key: int) -> np.ndarray | None:
+        blob = self._blob("places", key)
+        return None if blob is None else _array(blob, "i1", -1)
+
+    def jpeg(self, key: int) -> bytes | None:
+        return self._blob("thumbnails", key)
+
+    def _blob(self, table: str, key: int) -> bytes | None:
         row = self.file.row(f"SELECT * FROM {table} WHERE id = ?", key)
         return row[1] if row else None
 
@@ -122,7 +174,7 @@ class Store:
         with self.file.reading():
             query = "SELECT pixels, angles, octaves, descriptors, points FROM features WHERE id = ?"
             pixels, angles, octaves, descriptors, points = self.file.row(query, key)
-            landmarks, count = self.blob("landmarks", key), len(octaves)
+            landmarks, count = self._blob("landmarks", key), len(octaves)
             features = Features(
                 _array(pixels, "<f4", count, 2),
                 _array(angles, "<f4", count),
@@ -142,22 +194,22 @@ class Store:
         key = entry.info.id
         features = self.features(key)
         with self.file.reading():
-            bow = vocabulary.from_words(_array(self.blob("words", key), "<i4", len(features)))
+            bow = vocabulary.from_words(_array(self._blob("words", key), "<i4", len(features)))
         return Keyframe(*entry, features, bow, self.patches(key) if with_patches else None, self.sensors(key))
 
     def described_words(self, key: int, vocabulary: Vocabulary) -> tuple[np.ndarray, np.ndarray]:
         with self.file.reading():
-            words = vocabulary.checked_words(_array(self.blob("words", key), "<i4", -1))
+            words = vocabulary.checked_words(_array(self._blob("words", key), "<i4", -1))
             (descriptors,) = self.file.row("SELECT descriptors FROM features WHERE id = ?", key)
             return _array(descriptors, "u1", len(words), 32), words
 
     def patches(self, key: int) -> np.ndarray | None:
-        blob = self.blob("patches", key)
+        blob = self._blob("patches", key)
         with self.file.reading():
             return None if blob is None else _array(blob, "i1", COMPONENTS, GRID * GRID)
 
     def thumbnail(self, key: int) -> np.ndarray | None:
-        jpeg = self.blob("thumbnails", key)
+        jpeg = self.jpeg(key)
         with self.file.reading():
             return None if jpeg is None else decode_thumbnail(jpeg)
 
@@ -208,14 +260,16 @@ def keyframe_rows(
 
 
 def loop_row(loop: Loop, pose_frame: str) -> Statement:
+    """Does nothing if either keyframe is not in the file, as may be for a loop that is found late."""
     pose = loop.pose
     known = pose.kind is not PoseKind.NONE
-    return insertion(
-        "loops",
+    values = (
         *(loop.query.id, loop.match.id, float(loop.score), loop.evidence.name.lower(), loop.inliers),
         *(pose.kind.name.lower(), pose_frame),
         *(_blob(matrix, "<f8") if known else None for matrix in (pose.transform, pose.covariance)),
     )
+    both_stored = "(SELECT count(*) FROM keyframes WHERE id IN (?1, ?2)) = 2"
+    return f"INSERT OR REPLACE INTO loops SELECT {', '.join('?' * len(values))} WHERE {both_stored}", values
 
 
 def insertion(table: str, *values: object) -> Statement:

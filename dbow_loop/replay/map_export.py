@@ -1,6 +1,5 @@
 """A map's keyframes and loops as CSV, its pose graph as g2o, and the full images that it keeps."""
 
-import csv
 from collections.abc import Iterable, Sequence
 from io import StringIO
 from pathlib import Path
@@ -8,15 +7,17 @@ from pathlib import Path
 from dbow_loop.errors import InputError
 from dbow_loop.map.store import Store, StoredLoop
 from dbow_loop.replay import output
+from dbow_loop.replay.csv_table import start_table
 from dbow_loop.replay.details import as_text
-from dbow_loop.replay.pose_graph import g2o_lines, loop_edges, odometry_edges
+from dbow_loop.replay.pose_graph import Reader, g2o_lines, loop_edges, odometry_edges
 from dbow_loop.replay.stamps import format_stamp
 from dbow_loop.result import KeyframeInfo
 from dbow_loop.sensors import Sensors
 from dbow_loop.support import rigid
 from dbow_loop.support.array_file import replacing
 
-KEYFRAMES, GRAPH, IMAGES = "keyframes.csv", "graph.g2o", "images"
+KEYFRAMES, IMAGES = "keyframes.csv", "images"
+GRAPHS = {"graph.g2o": Reader.GTSAM, "graph_for_g2o.g2o": Reader.G2O}
 _ODOMETRY = tuple(f"odometry_{name}" for name in ("x", "y", "z", "qx", "qy", "qz", "qw"))
 _KEYFRAME_COLUMNS = (
     "id",
@@ -40,30 +41,33 @@ def export_map(path: Path, folder: Path) -> list[str]:
         loops, active = list(store.loops()), {entry.info.id for entry, _ in store.active()}
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file, and the output needs a folder")
-        if store.file.path in [(folder / name).resolve() for name in (KEYFRAMES, output.LOOPS, GRAPH)]:
+        if store.file.path in [(folder / name).resolve() for name in (KEYFRAMES, output.LOOPS, *GRAPHS)]:
             raise InputError(f"exporting to {folder} would overwrite the map itself")
         folder.mkdir(parents=True, exist_ok=True)
         rows = (_keyframe_row(info, own, info.id in active) for info, own in sensors.items())
         _write_table(folder / KEYFRAMES, _KEYFRAME_COLUMNS, rows)
         _write_table(folder / output.LOOPS, _LOOP_COLUMNS, map(_loop_row, loops))
         odometry, metric = list(odometry_edges(sensors)), list(loop_edges(loops, sensors))
-        with replacing(folder / GRAPH) as file:
-            file.writelines(line.encode() for line in g2o_lines(sensors, odometry, metric))
         report = [
+            *store.file.notes,
             f"{folder / KEYFRAMES}: {len(sensors)} keyframes",
             f"{folder / output.LOOPS}: {len(loops)} loops",
-            f"{folder / GRAPH}: {len(odometry)} odometry and {len(metric)} loop edges",
         ]
+        for name, reader in GRAPHS.items():
+            with replacing(folder / name) as file:
+                file.writelines(line.encode() for line in g2o_lines(sensors, odometry, metric, reader))
+            edges = f"{len(odometry)} odometry and {len(metric)} loop edges"
+            report.append(f"{folder / name}: {edges}, weighted for {reader.value}")
         if len(metric) < len(loops):
             report.append(f"  {len(loops) - len(metric)} loops have no metric pose, and so no edge")
         if unmounted := sum(own.odometry is not None and own.mounting is None for own in sensors.values()):
             report.append(
                 f"  the odometry of {unmounted} keyframes gives no edge without the camera's mounting"
             )
-        if images := store.count("images"):
+        if images := store.counts().images:
             (folder / IMAGES).mkdir(exist_ok=True)
-            for key, png in store.column("images", "u1"):
-                (folder / IMAGES / f"{key}.png").write_bytes(png.tobytes())
+            for key, png in store.images():
+                (folder / IMAGES / f"{key}.png").write_bytes(png)
             report.append(f"{folder / IMAGES}: {images} images")
     return report
 
@@ -86,8 +90,6 @@ def _loop_row(loop: StoredLoop) -> dict[str, object]:
 
 def _write_table(path: Path, columns: Sequence[str], rows: Iterable[dict[str, object]]) -> None:
     text = StringIO()
-    table = csv.DictWriter(text, columns, lineterminator="\n")
-    table.writeheader()
-    table.writerows(rows)
+    start_table(text, columns).writerows(rows)
     with replacing(path) as file:
         file.write(text.getvalue().encode())

@@ -1,18 +1,14 @@
 """Joining maps into a new one, and finding the loops between them."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
-
-import numpy as np
 
 from dbow_loop.config import Config
 from dbow_loop.detector import LoopDetector
-from dbow_loop.errors import InputError, StorageError
+from dbow_loop.errors import StorageError
 from dbow_loop.frontend.history import CameraHistory
 from dbow_loop.map.copying import add_loop, copy_map, revive
 from dbow_loop.map.keyframe_map import KeyframeMap
@@ -37,36 +33,45 @@ def merge_maps(
     sources: list[Path], target: Path, config: Config, reviving: bool, progress: Progress
 ) -> Merger:
     """Each map's active keyframes are judged against those of the maps before it."""
-    if os.path.lexists(target):
-        raise InputError(f"{target} exists, and a merged map is always a new file")
-    if not target.parent.is_dir():
-        raise InputError(f"cannot write {target}: there is no folder {target.parent}")
-    models = Models.load(config)
+    config = replace(config, localization=False, max_keyframes=0)
     with ExitStack() as stack:
+        store, models = stack.enter_context(Store.draft(target)), Models.load(config)
         stores = [stack.enter_context(Store.inspect(source)) for source in sources]
-        partial = Path(stack.enter_context(TemporaryDirectory(".partial", dir=target.parent))) / "map"
-        config = replace(config, map=str(partial), localization=False, max_keyframes=0)
-        with closing(Recorder(config, models)) as recorder:
-            if recorder.fault:
-                raise StorageError(f"cannot write {target}: the disk is full or failing")
-            store = recorder.store
-            store.file.name = f"map {target}"
-            sessions, starts = [], [0]
-            for source in stores:
-                sessions.append(copy_map(source, store))
-                starts.append(store.next_number("keyframes"))
-            if reviving:
-                revive(store)
-            merger = Merger(sessions, {}, reindex(store, models))
-            keyframes = KeyframeMap(config, models, recorder, indexed=())
-            for before, start, end in zip(starts, starts[1:], starts[2:], strict=False):
-                keyframes.index(range(before, start))
-                keys = [key for key in range(start, end) if key in keyframes.entries]
-                for loop in _loops(progress(keys), keyframes, store, models, config):
-                    _record(loop, store, config, merger)
-            store.file.settle()
-        partial.rename(target)
+        recorder = _recorder(store, config, models)
+        sessions, starts = [], [0]
+        for source in stores:
+            sessions.append(copy_map(source, store))
+            starts.append(store.next_id())
+        if reviving:
+            revive(store)
+        notes = [note for source in stores for note in source.file.notes]
+        merger = Merger(sessions, {}, notes + reindex(store, models))
+        keyframes = KeyframeMap(config, models, recorder, indexed=())
+        for before, start, end in zip(starts, starts[1:], starts[2:], strict=False):
+            keyframes.index(range(before, start))
+            keys = [key for key in range(start, end) if key in keyframes.entries]
+            for loop in _loops(progress(keys), keyframes, store, models, config):
+                _record(loop, store, config, merger)
+        store.publish()
     return merger
+
+
+def recover_map(source: Path, target: Path, config: Config) -> tuple[int, list[str]]:
+    """Copy what can be read of a map that is refused. Return how many keyframes that is, and notes."""
+    with Store.draft(target) as store, Store.salvage(source) as remains:
+        models = Models.load(config)
+        _recorder(store, replace(config, localization=False), models)
+        copy_map(remains, store)
+        notes, saved = remains.file.notes + reindex(store, models), store.counts().keyframes
+        store.publish()
+    return saved, notes
+
+
+def _recorder(draft: Store, config: Config, models: Models) -> Recorder:
+    recorder = Recorder(config, models, draft)
+    if recorder.fault:
+        raise StorageError(f"cannot write {draft.file.name}: the disk is full or failing")
+    return recorder
 
 
 def _loops(
@@ -81,8 +86,7 @@ def _loops(
         history, judge = cameras[trajectory]
         # It only has to notice cuts: a stored keyframe has lost its background already.
         history.advance(replace(query, patches=None), config)
-        blob = store.blob("places", key) if models.place_model else None
-        place = None if blob is None else np.frombuffer(blob, np.int8).copy()
+        place = store.place(key) if models.place_model else None
         yield from LoopDetector.find_loops(query, place, history, judge, keyframes, config, Stopwatch()).loops
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
+from enum import Enum
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,6 +17,13 @@ from dbow_loop.support import rigid
 _NOISE = np.array([0.005, 0.001])
 _DRIFT_PER_METRE = np.array([0.02, 0.001])
 _DRIFT_PER_RADIAN = np.array([0.0, 0.02])
+
+
+class Reader(Enum):
+    """Both read the same text, but weigh different errors of rotation with it."""
+
+    GTSAM = "GTSAM"  # the rotation vector
+    G2O = "g2o"  # the quaternion's vector part, which is half as long
 
 
 class Edge(NamedTuple):
@@ -54,12 +62,13 @@ def loop_edges(loops: Iterable[StoredLoop], sensors: Mapping[KeyframeInfo, Senso
 
 
 def g2o_lines(
-    sensors: Mapping[KeyframeInfo, Sensors], odometry: list[Edge], loops: list[Edge]
+    sensors: Mapping[KeyframeInfo, Sensors], odometry: list[Edge], loops: list[Edge], reader: Reader
 ) -> Iterator[str]:
+    scale = np.repeat([1.0, 0.5 if reader is Reader.G2O else 1.0], 3)
     for key, pose in sorted(_first_guess(sensors, odometry, loops).items()):
         yield _line("VERTEX_SE3:QUAT", key, *rigid.to_values(pose).tolist())
     for start, end, measured in odometry + loops:
-        information = np.linalg.inv(measured.covariance)[np.triu_indices(6)]
+        information = np.linalg.inv(measured.covariance * np.outer(scale, scale))[np.triu_indices(6)]
         yield _line("EDGE_SE3:QUAT", start, end, *measured.values.tolist(), *information.tolist())
 
 

@@ -11,6 +11,7 @@ from map_samples import LAP, announced, contents, detector, frames, run, sql, tr
 
 from dbow_loop.cli.main import main
 from dbow_loop.map.store import Store
+from dbow_loop.replay.pose_graph import loop_edges
 from dbow_loop.vocabulary.training import train_vocabulary
 
 
@@ -24,7 +25,7 @@ def maps(tmp_path_factory):
         train_vocabulary([store.features(key).descriptors for key in range(14)], 10, 3).save(folder / "v.npz")
     elsewhere = true_pose(7)  # its odometry starts from another origin
     other = [
-        replace(frame, camera="=rear", odometry=elsewhere @ frame.odometry)
+        replace(frame, camera="=re\rar", odometry=elsewhere @ frame.odometry)
         for frame in frames(LAP + 10, LAP + 20, metric=True)
     ]
     run(folder / "b.db", other, vocabulary=str(folder / "v.npz"))
@@ -37,7 +38,8 @@ def command(capsys, *arguments, status=0):
 
 
 def table(path):
-    return list(csv.DictReader(path.read_text().splitlines()))
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
 
 
 def test_info(maps, capsys):
@@ -75,7 +77,7 @@ def test_merge_renumbers_finds_the_loops_between_and_exports_a_graph_that_gtsam_
 
     command(capsys, "export", tmp_path / "both.db", "--out", tmp_path / "out")
     rows = table(tmp_path / "out/keyframes.csv")
-    assert len(rows) == 28 and rows[-1]["frame_id"] == "'=rear" and rows[1]["stamp"] == "0.666666666"
+    assert len(rows) == 28 and rows[-1]["frame_id"] == "'=re\rar" and rows[1]["stamp"] == "0.666666666"
     assert {
         (int(row["query_id"]), int(row["match_id"])) for row in table(tmp_path / "out/loops.csv")
     } == loops
@@ -97,6 +99,26 @@ def test_merge_renumbers_finds_the_loops_between_and_exports_a_graph_that_gtsam_
     for values in (guess, solved):
         for key, index in enumerate(walked):
             np.testing.assert_allclose(values.atPose3(key).matrix(), true_pose(index), atol=0.2)
+
+
+def test_each_graph_gives_its_reader_the_true_chi_squared(maps, tmp_path, capsys):
+    gtsam = pytest.importorskip("gtsam")
+    command(capsys, "export", maps[0], "--out", tmp_path)
+    with Store.inspect(maps[0]) as store:
+        sensors = {info: store.sensors(info.id) for info in store.keyframes()}
+        *_, (start, end, pose) = loop_edges(store.loops(), sensors)
+    error = np.linalg.cholesky(pose.covariance) @ np.ones(6)  # so χ² is 6, with every correlation in play
+    off = gtsam.Pose3(gtsam.Rot3.Expmap(error[3:]), error[:3])
+    values = gtsam.Values()
+    values.insert(start, gtsam.Pose3())
+    values.insert(end, gtsam.Pose3(pose.transform).compose(off))
+    graph, _ = gtsam.readG2o(str(tmp_path / "graph.g2o"), True)
+    assert 2 * graph.at(graph.size() - 1).error(values) == pytest.approx(6, rel=0.02)
+    # g2o's EdgeSE3 weighs the translation and the quaternion's vector part.
+    information = np.zeros((6, 6))
+    information[np.triu_indices(6)] = (tmp_path / "graph_for_g2o.g2o").read_text().split()[-21:]
+    residual = np.r_[error[:3], off.rotation().toQuaternion().coeffs()[:3]]
+    assert residual @ (information + np.triu(information, 1).T) @ residual == pytest.approx(6, rel=0.02)
 
 
 def test_maps_that_grew_from_one_file_share_its_sessions(maps, tmp_path, capsys):

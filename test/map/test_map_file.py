@@ -133,7 +133,7 @@ def test_a_map_has_one_writer_and_can_be_inspected_meanwhile(path):
                 detector(path, localization=localization)
         with Store.inspect(path) as store:
             first.process(frames(0, 1)[0])
-            assert store.count("keyframes") == 20
+            assert store.counts().keyframes == 20
         # If the refusals had cost the writer its locks, another process would now delete its log.
         script = "import sqlite3, sys; c = sqlite3.connect(sys.argv[1]); "
         script += "c.execute('SELECT * FROM loops').fetchall(); c.close()"

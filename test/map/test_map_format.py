@@ -33,7 +33,7 @@ def test_what_a_sample_holds_is_read(version, tmp_path):
             (0, "rear", 0),
             (1, "front", 0),
         ]
-        assert store.count("active") == 4
+        assert store.counts().active == 4
         (loop,) = store.loops()
         assert (loop.query.id, loop.match.session, loop.pose.kind) == (4, 0, PoseKind.METRIC)
         query, match = (store.sensors(side.id).camera_pose for side in (loop.query, loop.match))

@@ -16,7 +16,8 @@ from dbow_loop.keyframe import KeyframeEntry
 from dbow_loop.map.culling import Coverage, Redundancy
 from dbow_loop.map.keyframe_cache import KeyframeCache
 from dbow_loop.map.schema import ACTIVE_TABLES, RECORD_TABLES
-from dbow_loop.result import KeyframeInfo
+from dbow_loop.map.store import Pictures
+from dbow_loop.result import Evidence, KeyframeInfo, Loop
 from dbow_loop.retrieval.keyframe_database import KeyframeDatabase
 
 STEP_NS = frames(0, 2)[1].stamp_ns
@@ -124,7 +125,35 @@ def test_a_temporary_map_does_not_grow_beyond_the_limit():
     with detector(max_keyframes=5) as opened:
         for result in opened.process_all(patrol(LAP + 6)):
             assert all(opened.thumbnail(loop.match).any() for loop in result.loops)
-        assert opened._recorder.store.count("features") <= 6
+        assert opened._recorder.store.counts().keyframes <= 6
+
+
+@pytest.mark.parametrize("limit", [2, 12])
+def test_ever_changing_frame_ids_keep_to_the_limit(limit):
+    with detector(max_keyframes=limit) as opened:
+        list(opened.process_all(frames(0, 8)))
+        for number, frame in enumerate(frames(8, 30)):
+            opened.process(replace(frame, camera=str(number)))
+            assert len(opened) <= limit
+        assert limit < 8 or sum(info.frame_id == "front" for info in opened.place_vectors()[0]) >= 2
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_late_loops_are_stored_only_between_stored_keyframes_and_cover_nothing(tmp_path, on_disk):
+    with detector(tmp_path / "a.db" if on_disk else "", max_keyframes=7) as opened:
+        infos = [result.keyframe for result in opened.process_all(frames(0, 8))]
+        keyframes = opened._keyframes
+        (retired,) = set(infos) - set(opened.place_vectors()[0])
+        first, erased, *_, last = opened.place_vectors()[0]
+        opened.erase("front", erased.stamp_ns)
+        new = replace(keyframes[last.id], info=replace(last, id=9, stamp_ns=last.stamp_ns + 1))
+        pairs = (last, first), (last, erased), (erased, first), (last, retired), (replace(last, id=8), first)
+        loops = [Loop(*pair, 2.0, Evidence.FEATURES, np.empty(0), np.empty(0)) for pair in pairs]
+        keyframes.add(new, None, Pictures(), loops)
+        store = opened._recorder.store
+        stored = {(loop.query, loop.match) for loop in store.loops()}
+        assert stored == {(last, first), (last, retired if on_disk else first)}
+        assert all(coverage.cover is None for _, coverage in store.active())
 
 
 def entry_at(key, distance):
