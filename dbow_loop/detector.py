@@ -10,7 +10,7 @@ import numpy as np
 from dbow_loop.config import PARAMETERS, Config
 from dbow_loop.errors import ConfigError, InputError, MapError
 from dbow_loop.frame import Frame
-from dbow_loop.frontend.front_end import DescribedFrame, FrontEnd
+from dbow_loop.frontend.front_end import DescribedFrame, FrontEnd, take_all_with_current
 from dbow_loop.frontend.history import CameraHistory
 from dbow_loop.frontend.sensor_check import SensorCheck
 from dbow_loop.frontend.timeline import SECOND
@@ -56,7 +56,7 @@ class LoopDetector:
 
     def describe_all(self, frames: Iterable[Frame]) -> Iterator[DescribedFrame]:
         """The first half, which needs no map: decode, select keyframes, extract ORB and dense patches."""
-        return self._front_end.take_all(frames)
+        return take_all_with_current(lambda: self._front_end, frames)
 
     def conclude(self, described: DescribedFrame) -> Result:
         """The second half. When it returns, the keyframe and its loops are committed, unless localising."""

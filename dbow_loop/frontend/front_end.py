@@ -1,10 +1,12 @@
 """From frames to the descriptions of keyframes: all that needs no map, so it can run ahead on threads."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -26,6 +28,7 @@ from dbow_loop.support.read_ahead import map_ahead
 from dbow_loop.support.stopwatch import Stopwatch
 
 _MAX_WORKERS = 2  # more would only wait for the judge
+_MAX_CAMERAS = 256  # each has its own state and local window, which `max_keyframes` does not count
 
 
 @dataclass(eq=False)
@@ -99,6 +102,9 @@ class FrontEnd:
         frame, config = described.frame, self.config
         if frame.odometry_lost:  # even if this frame goes no further
             self._rigs.lose_odometry(frame)
+        if frame.camera not in self._cameras and len(self._cameras) >= _MAX_CAMERAS:
+            what = f"over {_MAX_CAMERAS} different frame_ids; each camera must keep its own"
+            described.reason = Reason(Stage.INPUT, what)
         if described.reason:
             self.timeline.skip(frame.camera)
             return described
@@ -166,6 +172,33 @@ class FrontEnd:
             if self._place_model:
                 described.patches = self._place_model.patches(view.thumbnail, described.static_mask)
                 described.place = self._place_model.vector(described.patches)
+
+
+def take_all_with_current(
+    current: Callable[[], FrontEnd], frames: Iterable[Frame]
+) -> Iterator[DescribedFrame]:
+    """When a reset replaces the front end, the new one takes the frames that the old one had read ahead."""
+
+    def while_current(front_end: FrontEnd, source: Iterator[Frame]) -> Iterator[Frame]:
+        with suppress(StopIteration):
+            while current() is front_end:
+                yield next(source)
+
+    source = iter(frames)
+    while True:
+        front_end, again = current(), []
+        try:
+            for described in front_end.take_all(while_current(front_end, source)):
+                if current() is front_end:
+                    yield described
+                else:
+                    again.append(described.frame)
+        except Exception:  # an input that breaks off loses none of the frames that it gave before
+            yield from take_all_with_current(current, again)
+            raise
+        if current() is front_end:
+            return
+        source = chain(again, source)
 
 
 def _workers() -> int:

@@ -1,13 +1,10 @@
 """A map's keyframes and loops as CSV, its pose graph as g2o, and the full images that it keeps."""
 
-from collections.abc import Iterable, Sequence
-from io import StringIO
 from pathlib import Path
 
 from dbow_loop.errors import InputError
 from dbow_loop.map.store import Store, StoredLoop
 from dbow_loop.replay import output
-from dbow_loop.replay.csv_table import start_table
 from dbow_loop.replay.details import as_text
 from dbow_loop.replay.pose_graph import Reader, g2o_lines, loop_edges, odometry_edges
 from dbow_loop.replay.stamps import format_stamp
@@ -45,8 +42,8 @@ def export_map(path: Path, folder: Path) -> list[str]:
             raise InputError(f"exporting to {folder} would overwrite the map itself")
         folder.mkdir(parents=True, exist_ok=True)
         rows = (_keyframe_row(info, own, info.id in active) for info, own in sensors.items())
-        _write_table(folder / KEYFRAMES, _KEYFRAME_COLUMNS, rows)
-        _write_table(folder / output.LOOPS, _LOOP_COLUMNS, map(_loop_row, loops))
+        output.write_table(folder / KEYFRAMES, _KEYFRAME_COLUMNS, rows)
+        output.write_table(folder / output.LOOPS, _LOOP_COLUMNS, map(_loop_row, loops))
         odometry, metric = list(odometry_edges(sensors)), list(loop_edges(loops, sensors))
         report = [
             *store.file.notes,
@@ -86,10 +83,3 @@ def _loop_row(loop: StoredLoop) -> dict[str, object]:
         "match_id": loop.match.id,
         "pose_frame": loop.pose_frame,
     }
-
-
-def _write_table(path: Path, columns: Sequence[str], rows: Iterable[dict[str, object]]) -> None:
-    text = StringIO()
-    start_table(text, columns).writerows(rows)
-    with replacing(path) as file:
-        file.write(text.getvalue().encode())

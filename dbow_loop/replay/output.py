@@ -12,6 +12,7 @@ from dbow_loop.config import Config
 from dbow_loop.errors import InputError
 from dbow_loop.map.store import StoredLoop
 from dbow_loop.parameter_file import write_config
+from dbow_loop.replay.csv_table import start_table
 from dbow_loop.replay.details import FRAME_COLUMNS, FRAMES, MATCH_COLUMNS, MATCHES, frame_row, match_row
 from dbow_loop.replay.stamps import format_stamp
 from dbow_loop.result import Loop, PoseKind, Result
@@ -50,8 +51,7 @@ def run_output(folder: Path, config: Config) -> Iterator[Callable[[str, Result],
         tables = {}
         for name in columns:
             file = stack.enter_context(partial[name].open("w", newline="", encoding="utf-8"))
-            tables[name] = csv.DictWriter(file, columns[name], lineterminator="\n")
-            tables[name].writeheader()
+            tables[name] = start_table(file, columns[name])
 
         def write(name: str, result: Result) -> None:
             tables[FRAMES].writerow(frame_row(name, result))
@@ -86,9 +86,7 @@ def _pair(row: Row) -> tuple[str, ...]:
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
     text = StringIO()
-    table = csv.DictWriter(text, columns, lineterminator="\n")
-    table.writeheader()
-    table.writerows(rows)
+    start_table(text, columns).writerows(rows)
     with replacing(path) as file:
         file.write(text.getvalue().encode())
 

@@ -116,7 +116,7 @@ def test_a_new_map_does_not_destroy_the_log_of_one_that_was_moved_away(tmp_path)
 
 @pytest.mark.parametrize("share", [1, 0.7])
 def test_the_command_that_a_refusal_names_recovers_what_is_there(tmp_path, capsys, monkeypatch, share):
-    file = crashed(tmp_path / "site.db", 0, 16).read_bytes()
+    file = crashed(tmp_path / "site.db", 0, 30).read_bytes()
     copy = lay_out(tmp_path / "a folder", file[: round(share * len(file))], b"")
     before = files(copy.parent)
     assert main(["map", "info", str(copy)]) == 1
@@ -124,7 +124,7 @@ def test_the_command_that_a_refusal_names_recovers_what_is_there(tmp_path, capsy
     assert main(shlex.split(capsys.readouterr().err.split("run: dbow-loop")[1])) == 0
     assert files(copy.parent) == before
     saved = contents("recovered.db")[0]
-    assert 2 <= len(saved) < 16 and saved == contents("site.db")[0][: len(saved)]
+    assert 2 <= len(saved) < 30 and saved == contents("site.db")[0][: len(saved)]
     assert run("recovered.db", frames(1, 2))[0].keyframe.id == len(saved)
 
 

@@ -85,10 +85,11 @@ def test_reset_and_a_jump_back_in_time_keep_the_file_and_never_repeat_a_session(
     with detector(path) as opened:
         opened.reset()
         assert (opened.session, len(opened)) == (2, 20)
-        results = [opened.process(frame) for frame in frames(0, 7) + frames(0, 1)]
+        results = [opened.process(frame) for frame in frames(0, 7) + frames(0, 6)]
+        stored = sum(result.keyframe is not None for result in results)
         assert results[-1].keyframe.session == 3
     with detector(path) as opened:
-        assert (opened.session, len(opened)) == (4, 28)
+        assert (opened.session, len(opened)) == (4, 20 + stored)
 
 
 def test_localisation_leaves_a_read_only_file_as_it_is(path):

@@ -156,6 +156,29 @@ def test_late_loops_are_stored_only_between_stored_keyframes_and_cover_nothing(t
         assert all(coverage.cover is None for _, coverage in store.active())
 
 
+def test_frame_ids_beyond_any_rig_are_refused(monkeypatch):
+    monkeypatch.setattr("dbow_loop.frontend.front_end._MAX_CAMERAS", 3)
+    results = run(
+        "", [replace(frame, camera=name) for frame, name in zip(frames(0, 5), "abcda", strict=True)]
+    )
+    assert [bool(result.keyframe) for result in results] == [True, True, True, False, True]
+    assert "frame_ids" in str(results[3].reason)
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_a_reset_during_process_all_is_as_one_between_frames(tmp_path, on_disk):
+    def outcome(name, threaded):
+        inputs, results = frames(0, 22), []
+        with detector(tmp_path / name if on_disk else "") as opened:
+            for result in opened.process_all(inputs) if threaded else map(opened.process, inputs):
+                results.append(result)
+                if len(results) in (3, 4, 20):
+                    opened.reset()
+            return [result.keyframe for result in results], answers(results), len(opened)
+
+    assert outcome("a.db", threaded=True) == outcome("b.db", threaded=False)
+
+
 def entry_at(key, distance):
     return KeyframeEntry(KeyframeInfo(key, 0, 0, "", key, key, (1, 1)), distance, key)
 
