@@ -179,7 +179,7 @@ class MapFile:
         return connection
 
     def _judged_log(self, path: Path) -> Log:
-        """NONE, OWN or STALE. Refuses a file that needs a log which is not there."""
+        """Never UNMARKED. Refuses a file that needs a log which is not there."""
         header, log = Header.of(self._lock), log_of(path)
         if not has_our_id(self._lock):
             return Log.NONE if header.judge(log) is Log.NONE else Log.STALE
@@ -244,6 +244,8 @@ class MapFile:
             self.notes = [
                 f"{self.name} had a log beside it that was not its own; that is now {set_aside(path)}"
             ]
+        elif self._log is Log.SPENT:
+            set_aside(path).unlink()
         elif self._log is Log.OWN:
             # Closing deletes the old log. Copies of a crashed map would otherwise go on with the same salts.
             Writer(path, self._lock).close()

@@ -33,6 +33,7 @@ class Log(Enum):
     NONE = auto()
     OWN = auto()
     STALE = auto()  # of another file, or of this one at another time
+    SPENT = auto()  # stale, and holds marks only, as after a crash while the map was being opened
     UNMARKED = auto()  # of release 0.1.0 or of another program; only its contents can tell
 
 
@@ -56,6 +57,8 @@ class Header(NamedTuple):
             )
         if self.mark in (_mark(_WHOLE, salt), _mark(_INCOMPLETE, salt), _mark(_INCOMPLETE, salt - 1)):
             return Log.OWN
+        if first == _FIRST and log.stat().st_size <= _frame_offset(2):
+            return Log.SPENT
         return Log.STALE if self.incomplete or first == _FIRST else Log.UNMARKED
 
     def stray_log(self, folder: Path) -> Path | None:
@@ -122,8 +125,7 @@ class Writer:
             raise OSError("it was replaced or deleted while in use")
         if not os.fstat(self._log).st_nlink:
             raise OSError("its log was deleted while in use")
-        last_frame = _LOG_HEADER + _FRAMES * (_FRAME_HEADER + PAGE_SIZE)
-        full = _number(self._log, last_frame + _FRAME_SALT) == _number(self._log, _SALT)
+        full = _number(self._log, _frame_offset(_FRAMES) + _FRAME_SALT) == _number(self._log, _SALT)
         if full or not Header.of(self._file).incomplete:  # another program may have folded the log in
             self._fold()
 
@@ -162,6 +164,10 @@ class Writer:
 def _mark(kind: int, salt: int) -> int:
     """Hashed, because VACUUM adds one to the cookie of a file that no log fits any more."""
     return kind | zlib.crc32((salt % 2**32).to_bytes(4, "big")) & _DIGEST
+
+
+def _frame_offset(frame: int) -> int:
+    return _LOG_HEADER + frame * (_FRAME_HEADER + PAGE_SIZE)
 
 
 def _number(descriptor: int, offset: int) -> int:
