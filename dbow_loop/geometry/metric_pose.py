@@ -15,7 +15,15 @@ from dbow_loop.geometry.bundle import (
 )
 from dbow_loop.geometry.correspondences import NoPoseError, shared_observations
 from dbow_loop.geometry.observations import Observations, middle
-from dbow_loop.geometry.rigid_motions import DISAGREE, MIN_POINTS, TOO_FEW, cartesian, room_pose
+from dbow_loop.geometry.rigid_motions import (
+    DISAGREE,
+    MIN_POINTS,
+    TOO_FEW,
+    cartesian,
+    check_spans_scene,
+    field_of_view,
+    room_pose,
+)
 from dbow_loop.geometry.two_view import grid_cells, occupied_cells
 from dbow_loop.keyframe import Keyframe
 from dbow_loop.result import Pose, PoseKind
@@ -42,9 +50,9 @@ def metric_pose(anchor: Keyframe, other: Keyframe, neighbours: Sequence[Neighbou
         raise NoPoseError(TOO_FEW)
     neighbours = _rows_of(neighbours, shared)
     points, sure = _points(own, neighbours)
-    start, moved = room_pose(points[sure], theirs.take(np.flatnonzero(sure)), _view_area(anchor))
+    start, moved = room_pose(points[sure], theirs.take(np.flatnonzero(sure)), field_of_view(anchor))
     # A match without a depth cannot show that it has moved, and a few that have would drag the pose far.
-    if moved.any() or sure.sum() >= _PLENTY:
+    if moved.any() or (own.has_depth & sure).sum() >= _PLENTY:
         rows = np.flatnonzero(sure)[~moved]
         shared, points, sure = shared[rows], points[rows], sure[rows]
         own, theirs, neighbours = own.take(rows), theirs.take(rows), _rows_of(neighbours, rows)
@@ -58,6 +66,8 @@ def metric_pose(anchor: Keyframe, other: Keyframe, neighbours: Sequence[Neighbou
     solid = sure[rows] & (points[:, 2] > 0)
     if occupied_cells(anchor, features[solid]).sum() < MIN_POINTS or solid.sum() < _MIN_SHARE * sure.sum():
         raise NoPoseError(DISAGREE)
+    if not moved.any():  # else the room has been told from the furniture already
+        check_spans_scene(points[solid], bundle.poses[0], field_of_view(anchor), field_of_view(other))
     own, views = own.take(rows), _rows_of([view._replace(pose=bundle.poses[0]), *neighbours], rows)
     if views[0].observations.has_depth.sum() < MIN_POINTS:
         _check_not_mirrored(cartesian(points[solid]), views[0].observations.take(np.flatnonzero(solid)))
@@ -95,11 +105,6 @@ def _points(own: Observations, neighbours: Sequence[Neighbour]) -> tuple[np.ndar
             raise NoPoseError(_CONTRADICT)
         points[rows], usable[rows] = bundle.points, bundle.fitting
     return points, usable & (points[:, 2] > _DEPTH_SURENESS * noise)
-
-
-def _view_area(keyframe: Keyframe) -> float:
-    assert keyframe.sensors.calibration is not None
-    return float(np.prod(np.divide(keyframe.info.size, keyframe.sensors.calibration.intrinsics[:2])))
 
 
 def _rows_of(neighbours: Sequence[Neighbour], rows: np.ndarray) -> list[Neighbour]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from dbow_loop.geometry.correspondences import NO_POSE, NoPoseError
 from dbow_loop.geometry.observations import Observations, homogeneous, middle
+from dbow_loop.keyframe import Keyframe
 from dbow_loop.support import rigid
 
 MIN_POINTS = 15
@@ -16,10 +17,18 @@ _MOVED = "a part of the scene has moved"
 _FITS, _STRAYS = 4.0, 12.0  # standard deviations within which a match fits, and beyond which it is elsewhere
 _SPLIT = 0.2  # share of the matches that must stray for a second motion to be sought in a wide view
 _OBJECT = 0.3  # share of the view that a piece of furniture may fill
+_FURNITURE = 4.0  # square metres
+_SMALL, _PANEL = 0.15, 0.5  # shares of the shared view that may be one object, and one flat object
+_FLAT = 0.05  # its thickness over its width
+_GRID = np.mgrid[0.05:1:0.1, 0.05:1:0.1].reshape(2, -1).T  # over a view
 _WIDER = 2.0  # how much more of the scene the room's motion must span
 _WITNESSES = 5  # matches behind an object that refute its motion
 _ALIKE = 0.25  # share by which their offsets may differ
 _CORNER = 0.03  # radians within which features are one corner
+
+
+class FurnitureError(NoPoseError):
+    """The pose might follow an object that has moved. This is final, since any other solver might too."""
 
 
 class _Motion(NamedTuple):
@@ -51,28 +60,50 @@ def first_pose(points: np.ndarray, view: Observations, tolerance: float = _FITS)
     return rigid.inverse(rigid.from_motion(np.append(shift, turn)))
 
 
-def room_pose(points: np.ndarray, view: Observations, view_area: float) -> tuple[np.ndarray, np.ndarray]:
+def room_pose(points: np.ndarray, view: Observations, field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`first_pose`, but of the motion that spans the scene; and the points that have moved against that.
 
-    `view_area` is that of the anchor's image on the plane z = 1.
+    `field` is the anchor's `field_of_view`.
     """
     room, other = _motion(points, view, np.ones(len(points), bool)), None
-    if room.strays.mean() > _SPLIT or _area(points[room.fitting]) < _OBJECT * view_area:
+    if room.strays.mean() > _SPLIT or _area(points[room.fitting]) < _OBJECT * np.prod(field[1] - field[0]):
         room, other = _two_motions(points, view, room)
-    if other is None:
-        moved, rest = np.zeros(len(points), bool), room.strays
-    else:
+    moved = np.zeros(len(points), bool)
+    if other is not None:
         if _span(points[other.fitting]) > _span(points[room.fitting]):
             room, other = other, room
         if _span(points[room.fitting]) < _WIDER * _span(points[other.fitting & room.strays]):
-            raise NoPoseError(_MOVED)
-        moved, rest = room.strays | (other.fitting & ~room.fitting), room.strays & ~other.fitting
-    # A plain wall may leave too few matches for a motion of their own, but enough to show that there is one.
-    if room.fitting.any() and _area(points[room.fitting]) < _OBJECT * view_area:
-        behind = rest & (points[:, 2] < points[room.fitting, 2].min())
-        if _move_together(points[behind], room.offsets[behind]):
-            raise NoPoseError(_MOVED)
+            raise FurnitureError(_MOVED)
+        moved = room.strays | (other.fitting & ~room.fitting)
+    # Nothing is behind the room. A plain wall may have too few matches to win, but enough to show that.
+    behind = room.strays & (points[:, 2] < points[room.fitting, 2].min(initial=np.inf))
+    if room.fitting.any() and _move_together(points[behind], room.offsets[behind]):
+        raise FurnitureError(_MOVED)
     return room.pose, moved
+
+
+def check_spans_scene(
+    points: np.ndarray, pose: np.ndarray, field: np.ndarray, other_field: np.ndarray
+) -> None:
+    """A plain room leaves all matches on the furniture, and then nothing shows whether that has moved."""
+    if _span(points) > _FURNITURE:
+        return
+    grid = homogeneous(field[0] + _GRID * (field[1] - field[0])) / middle(points[:, 2])
+    seen = (grid - pose[:3, 3]) @ pose[:3, :3]
+    overlap = np.all(
+        (seen[:, :2] > other_field[0] * seen[:, 2:]) & (seen[:, :2] < other_field[1] * seen[:, 2:]), axis=1
+    )
+    extents = np.linalg.eigvalsh(np.cov(cartesian(points).T))
+    needed = _PANEL if extents[0] < _FLAT**2 * extents[1] else _SMALL
+    if _area(points) < needed * np.mean(overlap) * np.prod(field[1] - field[0]):
+        raise FurnitureError("the matches may all lie on one object")
+
+
+def field_of_view(keyframe: Keyframe) -> np.ndarray:
+    """The rays through the first and the last corner of its image, but for the lens's distortion."""
+    assert keyframe.sensors.calibration is not None
+    intrinsics = keyframe.sensors.calibration.intrinsics
+    return (np.array([(0, 0), keyframe.info.size]) - intrinsics[2:]) / intrinsics[:2]
 
 
 def cartesian(points: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from dbow_loop.frontend.sensor_check import REACH
 from dbow_loop.geometry.correspondences import NoPoseError
 from dbow_loop.geometry.direction_pose import direction_pose
 from dbow_loop.geometry.metric_pose import metric_pose
+from dbow_loop.geometry.rigid_motions import FurnitureError
 from dbow_loop.keyframe import Keyframe
 from dbow_loop.map.keyframe_map import KeyframeMap
 from dbow_loop.result import Loop, Pose, PoseKind
@@ -56,6 +57,8 @@ def relative_pose(query: Keyframe, match: Keyframe, keyframes: KeyframeMap) -> P
     for solve in _solvers(query, match, keyframes):
         try:
             pose = solve()
+        except FurnitureError as error:
+            return Pose(why=str(error))
         except NoPoseError as error:
             failures.append(str(error))
         except (np.linalg.LinAlgError, cv2.error):
