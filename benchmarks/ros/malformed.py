@@ -60,7 +60,9 @@ class Saboteur:
 
     def topic(self, kind: str) -> str:
         suffixes = {"image": "/compressed", "right image": "/compressed", "depth": "/compressedDepth"}
-        return KINDS[kind] + (suffixes.get(kind, "") if self._transport == "compressed" else "")
+        if self._transport == "raw" or kind not in suffixes:
+            return KINDS[kind]
+        return KINDS[kind] + ("/zstd" if self._transport == "zstd" else suffixes[kind])
 
     def message_type(self, kind: str) -> type:
         return type(self._sound(kind, Header()))

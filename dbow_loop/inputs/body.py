@@ -168,7 +168,7 @@ class Body:
             topic = self._poses.get(Auxiliary.TRIGGER)
             if topic is None:
                 return self._tf_source(camera)
-        return topic and _Source(self._topics.rig, topic.world, topic.body, topic.history)
+        return None if topic is None else _Source(self._topics.rig, topic.world, topic.body, topic.history)
 
     def _tf_source(self, camera: str) -> _Source | None:
         world, body = frame_name(self._config.odom_frame), frame_name(self._config.base_frame)

@@ -77,6 +77,10 @@ class Optics:
             if auxiliary is Auxiliary.CAMERA_INFO:
                 self._info_stamp = stamp
 
+    def places_depth(self, camera: str) -> bool:
+        """Whether it is known from where some depth is seen, relative to the camera."""
+        return any(not source or self._transforms.chain(camera, source) for source in self._depths)
+
     def lacks(self, auxiliary: Auxiliary, frame: Frame, is_sole: bool, is_starting: bool) -> bool:
         """Whether the topic's message for the frame may still come."""
         if auxiliary in INFOS:

@@ -47,9 +47,8 @@ class PoseHistory(Stream[Sample]):
         """Interpolate between the poses around a stamp, or else take one within the tolerance."""
         after = bisect_left(self.stamps, stamp_ns)
         if 0 < after < len(self.stamps):
-            (start, end), (first, second) = (
-                each[after - 1 : after + 1] for each in (self.stamps, self.values)
-            )
+            start, end = self.stamps[after - 1 : after + 1]
+            first, second = self.values[after - 1 : after + 1]
             is_whole = end - start <= _MAX_STEP_NS and first.losses == second.losses
             if is_whole and end != stamp_ns and first.pose is not None and second.pose is not None:
                 share = (stamp_ns - start) / (end - start)

@@ -64,8 +64,9 @@ class Synchronizer:
 
     @property
     def needs_tf(self) -> bool:
-        """False once the odometry and the mounting are known to come from elsewhere."""
-        return self._body.needs_tf
+        """False once the odometry, the mounting and the depth's place are known without /tf."""
+        is_depth_placed = bool(self._recent) and self._optics.places_depth(self._recent[-1])
+        return self._body.needs_tf or (Auxiliary.DEPTH in self._expected and not is_depth_placed)
 
     @property
     def has_tf_odometry(self) -> bool:
@@ -148,7 +149,8 @@ class Synchronizer:
             return False
         if clock.restarts > restarts:
             self._release_all()
-            for stream in (self._triggers, *self._optics.streams, *self._body.histories):
+            streams: list[Stream[Any]] = [self._triggers, *self._optics.streams, *self._body.histories]
+            for stream in streams:
                 stream.rewind(before[-1], clock.stamps[0])
             self._first_stamps, self._answered = [], {}
             self._clocks = {frame.camera: clock}

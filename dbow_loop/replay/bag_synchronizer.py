@@ -39,7 +39,7 @@ class BagSynchronizer:
         """A damaged message is None."""
         for camera in self._cameras if message is not None else ():
             synchronizer = self._synchronizers[camera.frames]
-            if topic in camera.transforms:
+            if topic in camera.transforms and (is_static(topic.name) or synchronizer.needs_tf):
                 synchronizer.add_transforms(message.transforms, topic.name)
             for auxiliary in (kind for kind, source in camera.auxiliaries.items() if source == topic):
                 synchronizer.add(auxiliary, message)

@@ -17,8 +17,8 @@ OPTIONS = {
     Auxiliary.CAMERA_INFO: "--camera-info",
     Auxiliary.DEPTH: "--depth",
     Auxiliary.RIGHT: "--right",
+    Auxiliary.TRIGGER: "--trigger",  # before the odometry, which its poses can stand in for
     Auxiliary.ODOMETRY: "--odometry",
-    Auxiliary.TRIGGER: "--trigger",
 }
 NONE = "none"  # in place of a topic's name: do without
 
@@ -34,7 +34,7 @@ _TYPES = {
 _OF_THE_RIG = {Auxiliary.ODOMETRY: ("odom", "odometry"), Auxiliary.TRIGGER: ("trigger",)}
 _INFO_OF = {Auxiliary.DEPTH: Auxiliary.DEPTH_INFO, Auxiliary.RIGHT: Auxiliary.RIGHT_INFO}
 _NO_ODOMETRY = re.compile(
-    r"truth|mocap|vicon|optitrack|gps|gnss|global|(^|[/_])(gt|map)($|[/_])", re.IGNORECASE
+    r"truth|mocap|vicon|optitrack|vrpn|leica|gps|gnss|global|(^|[/_])(gt|map)($|[/_])", re.IGNORECASE
 )
 _NEARLY_ALL = 0.9
 _PAIRS = (("left", "right"), ("infra1", "infra2"), ("cam0", "cam1"))
@@ -78,7 +78,10 @@ class BagTopics:
         found: dict[Auxiliary, Topic] = {}
         for auxiliary, option in OPTIONS.items():
             if auxiliary not in choice:
-                if len(usual := self._usual(auxiliary, camera)) == 1:
+                usual = self._usual(auxiliary, camera)
+                if auxiliary is Auxiliary.ODOMETRY and not (usual or _has_trigger_poses(found)):
+                    usual = _nearest(self._other_odometry(camera), camera)
+                if len(usual) == 1:
                     found[auxiliary] = usual[0]
                 elif usual:
                     self._warn(
@@ -99,7 +102,8 @@ class BagTopics:
         transforms = self._transforms(camera)
         if Auxiliary.ODOMETRY in found and found[Auxiliary.ODOMETRY].type == TRANSFORMS:
             transforms.append(found.pop(Auxiliary.ODOMETRY))
-        return BagCamera(camera, found, transforms, choice.get(Auxiliary.ODOMETRY) != NONE)
+        tf_odometry = choice.get(Auxiliary.ODOMETRY) != NONE and not _has_trigger_poses(found)
+        return BagCamera(camera, found, transforms, tf_odometry)
 
     def _transforms(self, camera: Topic) -> list[Topic]:
         topics = [t for t in self._of([TRANSFORMS]) if _parts(t)[-1] in (TF, TF_STATIC)]
@@ -178,16 +182,11 @@ class BagTopics:
             topics = [t for t in self._one_transport(topics) if "/".join(_parts(t)) in twins]
         else:
             # In the camera's namespace or above, so never another robot's or /ground_truth/odom.
-            named = [t for t in topics if _parts(t)[-1] in _OF_THE_RIG[auxiliary]]
-            named = [t for t in named if _parts(t)[:-1] == folder[: len(_parts(t)) - 1]]
-            topics = named or (self._other_odometry(camera) if auxiliary is Auxiliary.ODOMETRY else [])
-        shared = [_shared(_parts(topic)[:-1], folder) for topic in topics]
-        if (
-            auxiliary is Auxiliary.DEPTH
-            and len({tuple(_parts(t)) for t in self._of(_IMAGES) if not _is_depth(t)}) > 1
-        ):
-            shared = [count or -1 for count in shared]  # of several cameras, it could be any one's
-        return [topic for topic, count in zip(topics, shared, strict=True) if count == max(0, *shared)]
+            topics = [t for t in topics if _parts(t)[-1] in _OF_THE_RIG[auxiliary]]
+            topics = [t for t in topics if _parts(t)[:-1] == folder[: len(_parts(t)) - 1]]
+        cameras = {tuple(_parts(t)) for t in self._of(_IMAGES) if not _is_depth(t)}
+        # Of several cameras, depth that shares no namespace could be any one's.
+        return _nearest(topics, camera, least=int(auxiliary is Auxiliary.DEPTH and len(cameras) > 1))
 
     def _is_aligned_elsewhere(self, depth: Topic, camera: Topic) -> bool:
         """As RealSense's aligned_depth_to_color is for the camera infra1."""
@@ -208,6 +207,16 @@ class BagTopics:
 def _parts(topic: Topic) -> list[str]:
     """A topic's names, without image_transport's suffix."""
     return without_transport(topic.name).strip("/").split("/")
+
+
+def _has_trigger_poses(found: dict[Auxiliary, Topic]) -> bool:
+    return Auxiliary.TRIGGER in found and found[Auxiliary.TRIGGER].type in _POSES
+
+
+def _nearest(topics: Sequence[Topic], camera: Topic, least: int = 0) -> list[Topic]:
+    """Those that share the most namespaces with the camera, and at least `least`."""
+    shared = [_shared(_parts(topic)[:-1], _parts(camera)[:-1]) for topic in topics]
+    return [topic for topic, count in zip(topics, shared, strict=True) if count == max(least, *shared)]
 
 
 def _shared(names: list[str], others: list[str]) -> int:

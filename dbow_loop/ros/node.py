@@ -125,8 +125,9 @@ class LoopNode(ConfiguredNode):
 
     def _list_topics(self) -> str:
         # A caller that has just advertised an auxiliary input can now rely on it.
-        for follower in (*self._cameras, self._transforms):
-            follower.follow_publishers()
+        for camera in self._cameras:
+            camera.follow_publishers()
+        self._transforms.follow_publishers()
         return json.dumps([camera.topics.names for camera in self._cameras])
 
     def _on_localization(self, request: SetBool.Request, _: SetBool.Response) -> SetBool.Response:

@@ -152,3 +152,19 @@ def test_a_gap_in_a_trajectory_file_is_a_loss(tmp_path):
     np.savetxt(file, [[s / 1e9, s / 1e9, 0, 0, 0, 0, 0, 1] for s in STAMPS if not 2e9 < s < 3e9], "%.1f")
     frames = open_input(path, named={Auxiliary.ODOMETRY: [str(file)]})
     assert [frame.stamp_ns for frame in frames if frame.odometry_lost] == [3 * 10**9]
+
+
+def test_a_triggers_poses_come_before_odometry_under_another_name(tmp_path):
+    path = bag(tmp_path, {"/image": image, "/vins/keyframe_pose": pose, "/vins/imu_propagate": pose})
+    recording = open_input(path, named={Auxiliary.TRIGGER: ["/vins/keyframe_pose"]})
+    assert (recording.auxiliaries, recording.warnings) == (["/vins/keyframe_pose"], [])
+    assert [frame.odometry[0, 3] for frame in recording] == [stamp / 1e9 for stamp in STAMPS]
+
+
+def test_a_depth_frame_on_tf(tmp_path):
+    streams = {
+        "/tf": lambda stamp: M.transforms(("eye", "range", np.eye(4)), stamp=stamp),
+        "/image": image,
+        "/depth": lambda stamp: M.image(stamp, PIXELS, "range"),
+    }
+    assert all(frame.depth for frame in open_input(bag(tmp_path, streams), config=Config(odom_frame="")))
