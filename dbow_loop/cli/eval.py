@@ -48,7 +48,7 @@ def register(subparsers: Any) -> None:
     options.add_config_options(parser)
     add_truth_options(parser)
     gate = parser.add_argument_group("gate", f"The exit code is {GATE_FAILED} if the run fails either.")
-    gate.add_argument("--min-recall", type=float, metavar="PERCENT", help="least recall")
+    gate.add_argument("--min-recall", type=float, metavar="PERCENT", help="least recall among all frames")
     gate.add_argument("--max-false", type=int, metavar="N", help="most false loops")
     parser.set_defaults(handler=evaluate)
 

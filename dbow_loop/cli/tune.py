@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -59,7 +60,9 @@ def tune(arguments: argparse.Namespace) -> None:
             _workers(client, arguments.jobs, courses) as parallel,
             progress_bar(arguments.trials, "trial") as bar,
         ):
-            choice = tuner.tune(courses, arguments.trials, parallel, bar.update)
+            choice = tuner.tune(
+                courses, partial(_courses, arguments, again=True), arguments.trials, parallel, bar.update
+            )
     print(_summary(start, choice))
     write_config(choice.config, arguments.out)
     print(f"Wrote {arguments.out}")
@@ -85,7 +88,7 @@ def _check(arguments: argparse.Namespace, start: Config) -> None:
     options.check_writable(arguments.out)
 
 
-def _courses(arguments: argparse.Namespace, config: Config) -> list["Course"]:
+def _courses(arguments: argparse.Namespace, config: Config, again: bool = False) -> list["Course"]:
     from dbow_loop.evaluation.sources import TruthSource
     from dbow_loop.evaluation.trial import Course
 
@@ -98,11 +101,15 @@ def _courses(arguments: argparse.Namespace, config: Config) -> list["Course"]:
             raise InputError(f"tuning needs the truth of {path}; {source.hint}")
         opened.append((path, recording, source))
     for path, recording, source in opened:
-        print(f"Reading {path} ({recording.description})", flush=True)
+        how = (
+            f"again, with keyframe_change {config.keyframe_change}" if again else f"({recording.description})"
+        )
+        print(f"Reading {path} {how}", flush=True)
         with progress_bar(len(recording), "frame") as bar:
             courses.append(Course.describe(recording, source, criteria, config, bar.update))
-        options.print_warnings(recording)
-        print(f"Truth: {courses[-1].truth.source}\nA loop: {courses[-1].truth.rule}", flush=True)
+        if not again:
+            options.print_warnings(recording)
+            print(f"Truth: {courses[-1].truth.source}\nA loop: {courses[-1].truth.rule}", flush=True)
     return courses
 
 
@@ -150,11 +157,12 @@ def _summary(start: Config, choice: "Choice") -> str:
         recall = f"{tally.found}/{tally.wanted}" + (
             f" {tally.found / tally.wanted:4.0%}" if tally.wanted else ""
         )
-        return f"{recall:>18}{tally.false:>7}{'over 5' if tally.margin > 5 else f'{tally.margin:.2f}':>8}"
+        margin = "over 5" if tally.margin > 5 else f"{tally.margin:.2f}"
+        return f"{len(tally.revisits):>10}{recall:>14}{tally.false:>7}{margin:>8}"
 
-    lines = [f"\n{'':<12}{'Fitted keyframes':>33}{'Held-out keyframes':>33}"]
-    lines.append(f"{'':<12}" + f"{'recall':>18}{'false':>7}{'margin':>8}" * 2)
-    lines += [f"{name:<12}{cells(fit)}{cells(held_out)}" for name, (fit, held_out) in choice.rows.items()]
+    lines = [f"\n{'':<12}{'Fitted keyframes':>39}{'Held-out keyframes':>39}"]
+    lines.append(f"{'':<12}" + f"{'revisits':>10}{'recall':>14}{'false':>7}{'margin':>8}" * 2)
+    lines += [f"{name:<12}{cells(fit)}{cells(held_out)}" for name, (_, fit, held_out) in choice.rows.items()]
     lines += ["", choice.verdict]
     for name in changes(start, choice.config):
         lines.append(f"  {name}: {getattr(start, name)} -> {getattr(choice.config, name)}")

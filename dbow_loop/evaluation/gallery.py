@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbow_loop.evaluation.metrics import Evaluation
+from dbow_loop.evaluation.run import Pairs
 from dbow_loop.evaluation.truth import Label
 
 _MOST_FALSE, _MOST_WEAK, _MOST_MISSED = 200, 12, 12
@@ -33,7 +34,7 @@ class Shelf(NamedTuple):
 def shelves(evaluation: Evaluation) -> list[Shelf]:
     run, loops, labels = evaluation.run, evaluation.run.loops, evaluation.labels
 
-    def loop_cards(rows: np.ndarray) -> list[Card]:
+    def loop_cards(rows: np.ndarray, loops: Pairs = loops, labels: np.ndarray = labels) -> list[Card]:
         return [
             Card(
                 int(loops.query[row]),
@@ -47,8 +48,11 @@ def shelves(evaluation: Evaluation) -> list[Shelf]:
 
     order = np.argsort(loops.score, kind="stable")
     false, others = order[labels[order] == Label.FALSE][::-1], order[labels[order] != Label.FALSE]
+    undone = np.flatnonzero(evaluation.retracted_labels == Label.FALSE)
+    undone_cards = loop_cards(undone[:_MOST_FALSE], run.retracted, evaluation.retracted_labels)
     found = [
         Shelf("False loops, strongest first", loop_cards(false[:_MOST_FALSE]), len(false)),
+        Shelf("False loops that were retracted", undone_cards, len(undone)),
         Shelf("The weakest accepted loops", loop_cards(others[:_MOST_WEAK]), len(others)),
     ]
     if evaluation.truth:

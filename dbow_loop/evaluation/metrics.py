@@ -12,7 +12,8 @@ from dbow_loop.evaluation.truth import Label, Truth
 from dbow_loop.replay.trajectory import poses_from
 from dbow_loop.result import PoseKind, Stage
 
-MISMATCH = "match"  # in place of a stage, for a frame whose loops are all false or too recent
+MISMATCH = "match"  # in place of a stage, for a frame whose loops are all false, too recent or retracted
+LONGEST_DELAY = 15  # frames after its query, for a loop to count as found
 _REVISIT_GAP_S, _REVISIT_GAP_FRAMES = 2.0, 3  # loop frames this close are one revisit
 
 
@@ -35,6 +36,20 @@ def best_scores(query: np.ndarray, score: np.ndarray, labels: np.ndarray, frames
     return best
 
 
+def revisits_of(truth: Truth) -> list[np.ndarray]:
+    """The loop frames, in stretches."""
+    frames = np.flatnonzero(truth.wanted)
+    apart = (np.diff(frames) > _REVISIT_GAP_FRAMES) & (np.diff(truth.seconds[frames]) > _REVISIT_GAP_S)
+    return np.split(frames, np.flatnonzero(apart) + 1) if len(frames) else []
+
+
+def first_reports(loops: Pairs, labels: np.ndarray, frames: int) -> np.ndarray:
+    """For each frame, the frame at which it first got a right loop; ∞ if it got none in time."""
+    first, rows = np.full(frames, np.inf), is_right(labels) & (loops.delay <= LONGEST_DELAY)
+    np.minimum.at(first, loops.query[rows], loops.query[rows] + loops.delay[rows])
+    return first
+
+
 def percent(part: float, whole: float) -> float | None:
     return round(100 * float(part) / float(whole), 1) if whole else None
 
@@ -48,13 +63,17 @@ class Evaluation:
 
     def __post_init__(self) -> None:
         loops, frames = self.run.loops, len(self.run.outcomes)
-        self.labels = np.full(len(loops), Label.UNKNOWN)
-        self.wanted = np.zeros(frames, bool)
-        if self.truth:
-            self.labels, self.wanted = self.truth.labels(loops.query, loops.match), self.truth.wanted
-        self.found = self.wanted & np.isfinite(best_scores(loops.query, loops.score, self.labels, frames))
+        self.labels, self.retracted_labels = self._labels(loops), self._labels(self.run.retracted)
+        self.wanted = self.truth.wanted if self.truth else np.zeros(frames, bool)
+        self.reported = first_reports(loops, self.labels, frames)
+        self.found = self.wanted & np.isfinite(self.reported)
         self.missed = self.wanted & ~self.found
         self.curve = self._curve(self.run.candidates) if self.run.candidates is not None else None
+
+    def _labels(self, pairs: Pairs) -> np.ndarray:
+        return (
+            self.truth.labels(pairs.query, pairs.match) if self.truth else np.full(len(pairs), Label.UNKNOWN)
+        )
 
     def metrics(self) -> dict[str, Any]:
         """Everything, as JSON holds it."""
@@ -64,6 +83,7 @@ class Evaluation:
             "frames": len(run.outcomes),
             "keyframes": len(run.positions) or None,
             "loops": len(run.loops),
+            "retracted_loops": len(run.retracted),
         }
         if self.truth:
             result |= self._against(self.truth)
@@ -77,8 +97,9 @@ class Evaluation:
         return result
 
     def stages(self, frames: np.ndarray) -> list[dict[str, Any]]:
-        """Count these frames by what stopped them, in the order of the stages."""
-        outcomes = (self.run.outcomes[frame] for frame in np.flatnonzero(frames))
+        """Count these frames by what stopped them, in the order of the stages. A late loop undoes that."""
+        stopped = np.setdiff1d(np.flatnonzero(frames), self.run.loops.query)
+        outcomes = (self.run.outcomes[frame] for frame in stopped)
         counts = Counter((outcome.stage, outcome.parameter) for outcome in outcomes)
         return [
             {"stage": stage.value, "parameter": parameter or None, "frames": count}
@@ -88,7 +109,9 @@ class Evaluation:
         ]
 
     def _against(self, truth: Truth) -> dict[str, Any]:
-        right, false = is_right(self.labels).sum(), int((self.labels == Label.FALSE).sum())
+        retracted = int((self.retracted_labels == Label.FALSE).sum())  # a consumer may have acted on them
+        right, false = is_right(self.labels).sum(), int((self.labels == Label.FALSE).sum()) + retracted
+        at_once = self.found & (self.reported == np.arange(len(self.found)))
         revisits, curve = self._revisits(truth), self.curve
         result: dict[str, Any] = {
             "truth": truth.source,
@@ -97,7 +120,9 @@ class Evaluation:
             "precision": percent(right, right + false),
             "recall": percent(self.found.sum(), self.wanted.sum()),
             "keyframe_recall": percent(self.found.sum(), (self.wanted & self.run.is_keyframe).sum()),
+            "recall_at_once": percent(at_once.sum(), self.wanted.sum()),
             "false_loops": false,
+            "false_but_retracted": retracted,
             "recent_loops": int((self.labels == Label.RECENT).sum()),
             "unjudged_loops": int((self.labels == Label.UNKNOWN).sum()),
             "max_recall_at_full_precision": None,
@@ -114,16 +139,22 @@ class Evaluation:
         if (pairs := self.run.candidates) is not None:
             wrong = pairs.score[truth.labels(pairs.query, pairs.match) == Label.FALSE]
             result["highest_wrong_score"] = float(wrong.max()) if len(wrong) else None
-        if mismatched := int(self.missed[np.unique(self.run.loops.query)].sum()):
+        judged = np.isin(np.arange(len(self.missed)), self.run.loops.query)
+        if self.run.positions:  # a keyframe that nothing stopped had a loop, though it may be gone
+            judged |= np.array([not outcome.stage for outcome in self.run.outcomes])
+        if mismatched := int((self.missed & judged).sum()):
             result["missed_by"].append({"stage": MISMATCH, "parameter": None, "frames": mismatched})
         return result | self._pose_errors(truth)
 
     def _curve(self, pairs: Pairs) -> Curve | None:
         if not self.truth or not self.wanted.any():
             return None
-        labels = self.truth.labels(pairs.query, pairs.match)
-        right, false = pairs.score[is_right(labels)], pairs.score[labels == Label.FALSE]
-        best = best_scores(pairs.query, pairs.score, labels, len(self.wanted))[self.wanted]
+        # A pair that was judged again in hindsight counts once, with its best score.
+        order = np.argsort(-pairs.score, kind="stable")
+        rows = order[np.unique(np.c_[pairs.query, pairs.match][order], axis=0, return_index=True)[1]]
+        labels, score = self._labels(pairs)[rows], pairs.score[rows]
+        right, false = score[is_right(labels)], score[labels == Label.FALSE]
+        best = best_scores(pairs.query[rows], score, labels, len(self.wanted))[self.wanted]
         thresholds = np.unique(np.r_[right, false])[::-1]
         hits, errors, found = (
             len(scores) - np.searchsorted(np.sort(scores), thresholds) for scores in (right, false, best)
@@ -131,21 +162,15 @@ class Evaluation:
         return Curve(thresholds, hits / (hits + errors), found / len(best))
 
     def _revisits(self, truth: Truth) -> list[dict[str, Any]]:
-        frames, seconds = np.flatnonzero(self.wanted), truth.seconds
-        apart = (np.diff(frames) > _REVISIT_GAP_FRAMES) & (np.diff(seconds[frames]) > _REVISIT_GAP_S)
         revisits = []
-        for stretch in np.split(frames, np.flatnonzero(apart) + 1) if len(frames) else []:
-            start, found = int(stretch[0]), stretch[self.found[stretch]]
-            revisits.append(
-                {
-                    "first_frame": start,
-                    "last_frame": int(stretch[-1]),
-                    "delay_frames": int(found[0] - start) if len(found) else None,
-                    "delay_seconds": round(float(seconds[found[0]] - seconds[start]), 2)
-                    if len(found)
-                    else None,
-                }
-            )
+        for stretch in revisits_of(truth):
+            start, first = int(stretch[0]), self.reported[stretch].min()
+            revisit: dict[str, Any] = {"first_frame": start, "last_frame": int(stretch[-1])}
+            revisit |= {"delay_frames": None, "delay_seconds": None}
+            if np.isfinite(first):
+                seconds = truth.seconds[min(int(first), len(truth.seconds) - 1)] - truth.seconds[start]
+                revisit |= {"delay_frames": int(first) - start, "delay_seconds": round(float(seconds), 2)}
+            revisits.append(revisit)
         return revisits
 
     def _pose_errors(self, truth: Truth) -> dict[str, Any]:

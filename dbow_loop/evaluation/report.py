@@ -34,7 +34,7 @@ _ADVICE = {
     "geometry": "Too few matches fit one motion. Raise features, or lower min_inliers.",
     "consistency": "The score stayed too low. Lower min_score, as far as the plot of scores allows.",
     "odometry": "Odometry contradicted the loop. Check mounting, or raise max_drift.",
-    MISMATCH: "The frame matched another place or a recent keyframe. Raise min_score or min_age.",
+    MISMATCH: "Its loops were false, too recent or retracted. Raise min_score or min_age.",
 }
 
 

@@ -16,7 +16,7 @@ from dbow_loop.errors import InputError
 from dbow_loop.parameter_file import load_config
 from dbow_loop.replay import Recording
 from dbow_loop.replay.details import FRAMES, MATCHES
-from dbow_loop.replay.output import CANDIDATES, LOOPS, PARAMETERS, POSE_COLUMNS
+from dbow_loop.replay.output import CANDIDATES, LOOPS, PARAMETERS, POSE_COLUMNS, RETRACTED
 from dbow_loop.result import PoseKind
 
 ELSEWHERE = -1  # the position of a keyframe that came with the map, not with this input
@@ -33,14 +33,15 @@ class Pairs:
     score: np.ndarray
     inliers: np.ndarray
     kind: np.ndarray  # of the pose
+    delay: np.ndarray  # frames from the query to the one that reported the pair
     pose: np.ndarray  # tx ty tz qx qy qz qw
 
     @classmethod
     def of(cls, values: Collection[float]) -> "Pairs":
         """From the rows' values, one after the other."""
-        table = np.array(values, float).reshape(-1, 5 + len(POSE_COLUMNS))
-        query, match, inliers, kind = table[:, [0, 1, 3, 4]].astype(np.int64).T
-        return cls(query, match, table[:, 2], inliers, kind, table[:, 5:])
+        table = np.array(values, float).reshape(-1, 6 + len(POSE_COLUMNS))
+        query, match, inliers, kind, delay = table[:, [0, 1, 3, 4, 5]].astype(np.int64).T
+        return cls(query, match, table[:, 2], inliers, kind, delay, table[:, 6:])
 
     def __len__(self) -> int:
         return len(self.query)
@@ -68,6 +69,7 @@ class Run:
     positions: dict[tuple[int, int], int] = field(default_factory=dict)  # of keyframes, by session and index
     milliseconds: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))  # by step
     loops: Pairs = field(init=False)
+    retracted: Pairs = field(default_factory=lambda: Pairs.of([]))  # no longer among the loops
     candidates: Pairs | None = None
 
     @classmethod
@@ -81,6 +83,8 @@ class Run:
         if recording is not None:
             run._tie_to([(record.name, record.stamp_ns, record.camera) for record in recording.records()])
         run.loops = run._pairs(folder / LOOPS)
+        if (folder / RETRACTED).is_file():
+            run.retracted = run._pairs(folder / RETRACTED, also_of_map=True)
         if (folder / CANDIDATES).is_file():
             run.candidates = run._pairs(folder / CANDIDATES)
         return run
@@ -131,16 +135,21 @@ class Run:
         if size:
             self.milliseconds["keyframe"].append(sum(spent.values()))
 
-    def _pairs(self, path: Path) -> Pairs:
+    def _pairs(self, path: Path, also_of_map: bool = False) -> Pairs:
         values = array("d")
 
         def take(row: Row) -> None:
+            if also_of_map and self.positions and row.get("reported_index") == "":
+                return  # an earlier run reported it
+            delay = int(row.get("reported_index") or row["query_index"]) - int(row["query_index"])
+            if delay < 0:
+                raise ValueError("a loop cannot be reported before its query")
             kind = PoseKind[(row.get("pose") or "none").upper()]
             pose = [float(row[name]) for name in POSE_COLUMNS] if kind else [np.nan] * len(POSE_COLUMNS)
             score = float(row.get("score", 1))
             if not np.isfinite(score) or (kind and not np.isfinite(pose).all()):
                 raise ValueError("the score or the pose is not finite")
-            values.extend([*self._pair(row), score, int(row.get("inliers") or 0), kind, *pose])
+            values.extend([*self._pair(row), score, int(row.get("inliers") or 0), kind, delay, *pose])
 
         _each_row(path, take)
         return Pairs.of(values)

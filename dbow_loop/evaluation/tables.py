@@ -21,10 +21,8 @@ def _spread(key: str, unit: str) -> Callable[[Metrics], str | None]:
     return lambda metrics: "{:g} / {:g}".format(*metrics[key]) + unit if key in metrics else None
 
 
-def _keyframe_recall(metrics: Metrics) -> str | None:
-    return (
-        _share("keyframe_recall")(metrics) if metrics["keyframes"] not in (None, metrics["frames"]) else None
-    )
+def _unless_same(key: str, other: str) -> Callable[[Metrics], str | None]:
+    return lambda metrics: None if metrics.get(key) == metrics.get(other) else _share(key)(metrics)
 
 
 def _highest_wrong(metrics: Metrics) -> str | None:
@@ -43,20 +41,23 @@ def _delay(metrics: Metrics) -> str | None:
 
 
 _ROWS: dict[str, Callable[[Metrics], str | None]] = {
+    "Revisits found": _revisits,
+    "Recall among keyframes": _share("keyframe_recall"),
+    "False loops": _count("false_loops"),
+    "False loops that were retracted": _count("false_but_retracted", even_zero=False),
     "Frames": _count("frames"),
     "Keyframes": _count("keyframes"),
     "Loop frames in the truth": _count("loop_frames"),
     "Loops": _count("loops"),
-    "False loops": _count("false_loops"),
+    "Loops that were retracted": _count("retracted_loops", even_zero=False),
     "Loops too recent to count": _count("recent_loops", even_zero=False),
     "Loops that the truth does not cover": _count("unjudged_loops", even_zero=False),
     "Precision": _share("precision"),
-    "Recall": _share("recall"),
-    "Recall among keyframes": _keyframe_recall,
-    "Largest recall at full precision": _share("max_recall_at_full_precision"),
+    "Recall among all frames": _unless_same("recall", "keyframe_recall"),
+    "Recall among all frames, without late loops": _unless_same("recall_at_once", "recall"),
+    "Largest recall of all frames, no false loop": _share("max_recall_at_full_precision"),
     "Average precision": _share("average_precision"),
     "Highest score of a wrong candidate": _highest_wrong,
-    "Revisits found": _revisits,
     "Delay, median / longest": _delay,
     "Metric poses": _count("metric_loops", even_zero=False),
     "Their position error, median / 95%": _spread("metres_median_p95", " m"),

@@ -10,13 +10,14 @@ from dbow_loop.config import Config
 from dbow_loop.detector import LoopDetector
 from dbow_loop.errors import InputError
 from dbow_loop.evaluation.criteria import Criteria
-from dbow_loop.evaluation.metrics import best_scores
+from dbow_loop.evaluation.metrics import best_scores, first_reports, revisits_of
+from dbow_loop.evaluation.run import Pairs
 from dbow_loop.evaluation.sources import TruthSource
 from dbow_loop.evaluation.truth import Label, Truth
 from dbow_loop.frame import Frame
 from dbow_loop.frontend.front_end import DescribedFrame
 from dbow_loop.replay import Recording
-from dbow_loop.sensors import Sensors
+from dbow_loop.result import KeyframeInfo, Loop
 from dbow_loop.support.stopwatch import Stopwatch
 
 MAX_KEYFRAMES = 20_000  # each takes about 110 kB in each worker
@@ -60,11 +61,6 @@ class Course:
             raise InputError(
                 f"only {len(described_frames)} of {len(stamps_ns)} frames became keyframes; `run` says why"
             )
-        if all(described.sensors.odometry is None for described in described_frames.values()):
-            for (
-                described
-            ) in described_frames.values():  # a pose can then reject no loop, and would only cost time
-                described.sensors = Sensors()
         return cls(described_frames, source.truth(stamps_ns, cameras, criteria))
 
     @property
@@ -74,83 +70,103 @@ class Course:
 
     @property
     def held_out(self) -> np.ndarray:
-        """Whole stretches, since neighbouring frames are alike; of the loop frames and of the others."""
-        held, keyframes, wanted = (
-            np.zeros_like(self.truth.wanted),
-            np.array(list(self.described_frames)),
-            self.wanted,
-        )
-        for frames in (keyframes[wanted[keyframes]], keyframes[~wanted[keyframes]]):
+        """Whole stretches, since neighbouring frames are alike; the same whichever frames are keyframes."""
+        held, wanted = np.zeros_like(self.truth.wanted), self.truth.wanted
+        for frames in (np.flatnonzero(wanted), np.flatnonzero(~wanted)):
             held[np.concatenate(np.array_split(frames, _STRETCHES)[1::2])] = True
         return held
 
 
 class Tally(NamedTuple):
-    found: int
-    wanted: int
-    false: int
-    margin: float  # min_score over the highest score of a wrong candidate
+    """What one setting gave on some frames."""
 
-
-class Scores(NamedTuple):
-    """Of some frames, enough to tell what any min_score would give."""
-
-    found: np.ndarray  # each loop frame's best right score
-    false: np.ndarray  # of each wrong candidate that a low enough min_score would accept
-    wrong: int  # candidates, also those that no min_score would accept
+    min_score: float
+    revisits: frozenset[tuple[int, int]]  # that were found, by course and number
+    found: int  # loop keyframes with a right loop
+    false: int  # loops, also those that were retracted
+    right_scores: np.ndarray  # each loop keyframe's best right candidate; they only suggest a min_score
+    wrong_scores: np.ndarray
 
     @classmethod
-    def joined(cls, parts: Sequence["Scores"]) -> "Scores":
-        found, false, wrong = zip(*parts, strict=True)
-        return cls(np.concatenate(found), np.concatenate(false), sum(wrong))
+    def joined(cls, parts: Sequence["Tally"]) -> "Tally":
+        min_score, revisits, found, false, right, wrong = zip(*parts, strict=True)
+        scores = np.concatenate(right), np.concatenate(wrong)
+        return cls(min_score[0], frozenset().union(*revisits), sum(found), sum(false), *scores)
 
     @property
-    def worst_false(self) -> float:
-        return float(self.false.max(initial=0))
+    def wanted(self) -> int:
+        return len(self.right_scores)
 
-    def tally(self, config: Config) -> Tally:
-        found, false = (int((scores >= config.min_score).sum()) for scores in (self.found, self.false))
-        return Tally(found, len(self.found), false, config.min_score / (self.worst_false or 1e-9))
+    @property
+    def recall(self) -> float:
+        return self.found / max(self.wanted, 1)
+
+    @property
+    def worst_wrong(self) -> float:
+        return float(self.wrong_scores.max(initial=0))
+
+    @property
+    def margin(self) -> float:
+        return self.min_score / (self.worst_wrong or 1e-9)
 
 
 class Trial(NamedTuple):
-    fit: Scores
-    held_out: Scores
+    """A real run. Loops depend on each other, so it does not tell what another min_score gives."""
+
+    config: Config
+    fit: Tally
+    held_out: Tally
 
     @property
-    def whole(self) -> Scores:
-        return Scores.joined(self)
-
-    def tallies(self, config: Config) -> tuple[Tally, Tally]:
-        return self.fit.tally(config), self.held_out.tally(config)
+    def whole(self) -> Tally:
+        return Tally.joined([self.fit, self.held_out])
 
 
 def judged(courses: Sequence[Course], config: Config) -> Trial:
-    fit, held_out = zip(*(_judged(course, config) for course in courses), strict=True)
-    return Trial(Scores.joined(fit), Scores.joined(held_out))
+    fit, held_out = zip(*(_judged(*each, config) for each in enumerate(courses)), strict=True)
+    return Trial(config, Tally.joined(fit), Tally.joined(held_out))
 
 
-def _judged(course: Course, config: Config) -> list[Scores]:
-    positions, rows = {}, []
-    # With the lowest threshold, the loops are the candidates that pass every other test.
-    with LoopDetector(_without_map(config).updated({"min_score": 0.1})) as detector:
+def _judged(number: int, course: Course, config: Config) -> list[Tally]:
+    positions: dict[KeyframeInfo | None, int] = {}
+    reported: dict[tuple[int, int], list[float]] = {}
+    candidates: dict[tuple[int, int], list[float]] = {}
+    retracted = set()
+
+    def pair(loop: Loop) -> tuple[int, int]:
+        return positions[loop.query], positions[loop.match]
+
+    def row(loop: Loop, now: int) -> list[float]:
+        return [*pair(loop), loop.score, 0, 0, now - positions[loop.query], *[np.nan] * 7]
+
+    with LoopDetector(_without_map(config)) as detector:
         for position, described in course.described_frames.items():
             result = detector.conclude(described)
             positions[result.keyframe] = position
-            passed = {loop.match for loop in result.loops}
-            rows += [
-                (position, positions[each.match], each.score, each.match in passed)
-                for each in result.candidates
-            ]
-    table = np.array(rows, float).reshape(-1, 4)
-    (query, match), score, accepted = table[:, :2].astype(np.int64).T, table[:, 2], table[:, 3] > 0
-    labels = course.truth.labels(query, match)
-    best = best_scores(query[accepted], score[accepted], labels[accepted], len(course.truth.wanted))
-    parts = []
-    for frames in (~course.held_out, course.held_out):
-        wrong = frames[query] & (labels == Label.FALSE)
-        parts.append(Scores(best[frames & course.wanted], score[wrong & accepted], int(wrong.sum())))
-    return parts
+            for loop in result.loops:
+                reported.setdefault(pair(loop), row(loop, position))
+            for loop in result.candidates:  # one that is judged again keeps its best score
+                candidates[pair(loop)] = max(row(loop, position), candidates.get(pair(loop), []))
+            retracted.update(map(pair, result.retracted))
+    # What reached min_score and was not reported failed another test, such as the odometry's.
+    live = [each for key, each in candidates.items() if key in reported or each[2] < config.min_score]
+    loops, judged_pairs = Pairs.of(np.ravel(list(reported.values()))), Pairs.of(np.ravel(live))
+    labels, judged_labels = (course.truth.labels(each.query, each.match) for each in (loops, judged_pairs))
+    count, kept = len(course.truth.wanted), np.array([key not in retracted for key in reported], bool)
+    found = course.wanted & np.isfinite(first_reports(loops, np.where(kept, labels, Label.UNKNOWN), count))
+    best = best_scores(judged_pairs.query, judged_pairs.score, judged_labels, count)
+    revisits = list(enumerate(revisits_of(course.truth)))
+    return [
+        Tally(
+            config.min_score,
+            frozenset((number, index) for index, stretch in revisits if (found & frames)[stretch].any()),
+            int((found & frames).sum()),
+            int((frames[loops.query] & (labels == Label.FALSE)).sum()),
+            best[frames & course.wanted],
+            judged_pairs.score[frames[judged_pairs.query] & (judged_labels == Label.FALSE)],
+        )
+        for frames in (~course.held_out, course.held_out)
+    ]
 
 
 def _without_map(config: Config) -> Config:

@@ -32,9 +32,9 @@ class TruePoses:
     def from_file(cls, path: Path, of: str | None) -> "TruePoses":
         if of not in (None, "camera", "body"):
             raise InputError(f"--truth-frame for a file is camera or body, not {of}")
-        return cls(
-            str(path), [read_trajectory(path)], of or ("body" if path.absolute().match(_EUROC) else "camera")
-        )
+        trajectory = read_trajectory(path)
+        of_body = trajectory.euroc or path.absolute().match(_EUROC)
+        return cls(str(path), [trajectory], of or ("body" if of_body else "camera"))
 
     @classmethod
     def from_bag(cls, bag: BagPoses, topic: str, of: str | None, camera: str) -> "TruePoses":

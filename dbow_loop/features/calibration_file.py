@@ -12,6 +12,7 @@ from dbow_loop.features.calibration import Calibration
 from dbow_loop.support import rigid
 
 MAX_FILE_BYTES = 2**16
+_MAX_ALIASES = 12  # nested ones multiply, so a few lines could stand for gigabytes
 
 
 def read_calibration(path: Path, rectified: bool = False) -> Calibration | None:
@@ -46,6 +47,14 @@ def read_calibration_text(path: Path) -> str:
 
 
 class _Loader(yaml.BaseLoader):
+    _aliases = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self._aliases += self.check_event(yaml.AliasEvent)
+        if self._aliases > _MAX_ALIASES:
+            raise InputError(f"it has over {_MAX_ALIASES} YAML aliases; write the values out")
+        return super().compose_node(parent, index)
+
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         mapping = super().construct_mapping(node, deep)
         if len(mapping) < len(node.value):

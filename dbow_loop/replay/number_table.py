@@ -11,7 +11,8 @@ from dbow_loop.replay.stamps import table_lines
 
 _COMMENT = re.compile(r"(^|\s)(#(?!N/A|[A-Z/0]+[!?])|%|//).*")  # but not a spreadsheet's #REF!
 _EDGES = " \t,;|"
-_UNIT = re.compile(r"\s*[\[(]([^\])]*)[\])]")
+# No pattern here may go over the same characters again and again: a line can be megabytes long.
+_UNIT = re.compile(r"(?<!\s)\s*[\[(]([^\])]{0,40})[\])]")
 
 
 class NumberRow(NamedTuple):
@@ -31,7 +32,10 @@ class NumberTable:
         above: list[tuple[int, str]] = []
         first: NumberRow | None = None
         for number, line in table_lines(self.path):
-            cells = _cells(line)
+            try:
+                cells = _cells(line)
+            except csv.Error as error:
+                raise InputError(f"{self.path}, line {number}: {error}") from None
             if first is None and 2 * sum(not _is_text(cell) for cell in cells) > len(cells):
                 first = NumberRow(number, cells)
                 texts = [index for index, cell in enumerate(cells) if _is_text(cell)]
@@ -98,7 +102,7 @@ def _cells(line: str) -> list[str]:
 
 def _is_text(cell: str) -> bool:
     """Tell a word or a name from a number, even a badly written one."""
-    return not (_is_number(cell) or re.fullmatch(r"[\W\d]*\d[\W\d]*([eE][-+]?\d+)?", cell))
+    return not (_is_number(cell) or re.fullmatch(r"\W*\d[\W\d]*([eE][-+]?\d+)?", cell))
 
 
 def _is_number(cell: str) -> bool:

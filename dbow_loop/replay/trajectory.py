@@ -1,7 +1,7 @@
 """Trajectory files in the formats of TUM, KITTI and EuRoC."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 
@@ -32,6 +32,7 @@ class Trajectory:
 
     stamps_ns: np.ndarray | None  # int64, rising; None for KITTI's format, whose row i is frame i
     poses: np.ndarray  # N × 4 × 4; only without stamps may one be NaN, for unknown
+    euroc: bool = False  # read from a file in EuRoC's form, whose poses are those of the IMU
 
     @classmethod
     def ordered(cls, stamps_ns: np.ndarray, poses: np.ndarray, source: str) -> "Trajectory":
@@ -95,7 +96,10 @@ def read_trajectory(path: Path) -> Trajectory:
     stamps = _stamps_ns(
         path, lines, [Decimal(row.cells[time]) for row in rows], header[time] if header else ""
     )
-    return Trajectory.ordered(stamps, poses, str(path))
+    euroc = columns == _EUROC and (
+        width in _EUROC_WIDTHS or any(name.startswith("p_rs_r") for name in header)
+    )
+    return replace(Trajectory.ordered(stamps, poses, str(path)), euroc=euroc)
 
 
 def poses_from(rows: np.ndarray) -> np.ndarray:

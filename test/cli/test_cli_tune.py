@@ -4,6 +4,7 @@ import sys
 from contextlib import redirect_stdout
 from io import StringIO
 
+import cv2
 import numpy as np
 import pytest
 from recordings import write_walk
@@ -11,9 +12,13 @@ from recordings import write_walk
 from dbow_loop.cli.main import main
 from dbow_loop.config import Config
 from dbow_loop.evaluation import tuning
-from dbow_loop.evaluation.trial import Scores, Trial
+from dbow_loop.evaluation.criteria import Criteria
+from dbow_loop.evaluation.sources import TruthSource
+from dbow_loop.evaluation.trial import Course, Tally, Trial
+from dbow_loop.evaluation.truth import Label
 from dbow_loop.evaluation.tuning import MIN_WRONG, Tuner
-from dbow_loop.parameter_file import load_config
+from dbow_loop.parameter_file import load_config, write_config
+from dbow_loop.replay import open_input
 
 RATE = 2
 
@@ -98,8 +103,11 @@ def test_mistakes_are_one_line(folder, tmp_path, capsys, monkeypatch):
     assert (mine.read_text(), out.exists()) == (content, False)
 
 
-def scores(found, false, wrong=MIN_WRONG):
-    return Scores(np.array(found, float), np.array(false, float), wrong)
+def tally(config, right, false, wrong=MIN_WRONG, revisits=1):
+    """Of a judge that accepts every score from min_score up."""
+    counts = (sum(score >= config.min_score for score in scores) for scores in (right, false))
+    wrong_scores = np.r_[false, np.full(wrong, 0.01)]
+    return Tally(config.min_score, frozenset(range(revisits)), *counts, np.array(right, float), wrong_scores)
 
 
 @pytest.mark.parametrize(
@@ -117,8 +125,47 @@ def scores(found, false, wrong=MIN_WRONG):
     ],
 )
 def test_only_evidence_loosens_the_parameters(start, trial, expected):
-    first, best = (Trial(scores(*each[:2], *each[4:]), scores(*each[2:4])) for each in (start, trial))
-    config = Config(min_score=1.0)
-    choice = Tuner(config, (), 1.5).choose(first, config.updated({"min_score": 0.6, "candidates": 8}), best)
+    def judge(config):
+        each = trial if config.candidates == 8 else start
+        return Trial(config, tally(config, *each[:2], *each[4:]), tally(config, *each[2:4]))
+
+    config = Config(min_score=1.0, candidates=4)
+    best = judge(config.updated({"min_score": 0.6, "candidates": 8}))
+    choice = Tuner(config, (), 1.5).choose(judge(config), best, judge)
+    assert ("lowers the margin" in choice.verdict) == ("candidates" in expected)
     assert choice.config == config.updated(expected)
     assert ("bear the best trial out" in choice.verdict) == (expected.get("min_score") == 0.6)
+
+
+def test_a_false_late_loop_under_min_score_raises_it_until_a_run_has_none():
+    def judge(config):
+        part = tally(config, [3], [0.2])
+        return Trial(config, part, part._replace(false=int(config.min_score < 1.5)))
+
+    first = judge(Config(min_score=1.0))
+    choice = Tuner(first.config, (), 1.5).choose(first, first, judge)
+    assert 1.5 <= choice.config.min_score < 2 and not choice.rows["written"].whole.false
+
+
+def test_keyframes_get_denser_only_where_that_finds_another_revisit(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(tuning, "MIN_WRONG", 1)
+    start, out, config = (
+        tmp_path / "start.yaml",
+        tmp_path / "out.yaml",
+        Config(keyframe_change=0.9, features=500),
+    )
+    write_config(config, start)
+    fixed = "--rate", RATE, "--params", start, "--trials", 1, "--jobs", 1, "--out", out
+    assert cli("tune", folder, *fixed) == 0
+    assert load_config(out).keyframe_change == 0.9
+
+    recording = open_input(folder, None, RATE)
+    course = Course.describe(
+        recording, TruthSource(folder, recording, config, None, None), Criteria(), config, id
+    )
+    count, keyframes = len(recording), list(course.described_frames)
+    truth = course.truth.labels(*np.indices((count, count)).reshape(2, -1)).reshape(count, count)
+    truth[keyframes] = np.minimum(truth[keyframes], Label.NEAR)  # so that the revisit lies between keyframes
+    cv2.imwrite(str(tmp_path / "truth.png"), np.tril(truth, -1))
+    assert cli("tune", folder, *fixed, "--truth", tmp_path / "truth.png") == 0
+    assert load_config(out).keyframe_change < 0.9

@@ -15,9 +15,11 @@ from scipy.spatial.transform import Rotation
 from dbow_loop.config import Config
 from dbow_loop.errors import InputError
 from dbow_loop.evaluation.criteria import Criteria
+from dbow_loop.evaluation.gallery import shelves
 from dbow_loop.evaluation.metrics import Evaluation
 from dbow_loop.evaluation.run import Run
 from dbow_loop.evaluation.sources import TruthSource
+from dbow_loop.evaluation.tables import tables
 from dbow_loop.evaluation.truth import Label, PoseTruth
 from dbow_loop.replay import open_input
 from dbow_loop.replay.trajectory import poses_from
@@ -252,3 +254,29 @@ def test_the_metrics_of_a_small_run(folder):
     }
     assert {key: metrics[key] for key in expected} == expected
     assert [revisit["delay_seconds"] for revisit in metrics["revisits"]] == [1, None]
+
+
+def test_late_loops_count_until_15_frames_and_retracted_false_ones_stay_false(folder):
+    np.savetxt(folder.parent / "pairs.txt", [(30, 2), (31, 3), (32, 4), (33, 5)], "%d")
+    header = "query_index,match_index,reported_index\n"
+    (folder.parent / "loops.csv").write_text(header + "33,5,33\n31,3,46\n30,2,46\n")
+    (folder.parent / "retracted.csv").write_text(header + "32,4,32\n40,20,40\n")
+    evaluation = Evaluation(
+        Run.load(folder.parent, open_input(folder)), truth_of(folder, folder.parent / "pairs.txt")
+    )
+    metrics = evaluation.metrics()
+    expected = {"recall": 50, "recall_at_once": 25, "false_loops": 1, "false_but_retracted": 1}
+    assert {key: metrics[key] for key in expected} == expected
+    assert metrics["revisits"][0]["delay_frames"] == 3
+    assert [row[0] for row in tables([metrics])["Results"][:2]] == [
+        "Revisits found",
+        "Recall among keyframes",
+    ]
+    assert (40, 20) in [card[:2] for shelf in shelves(evaluation) for card in shelf.cards]
+
+
+def test_eurocs_truth_is_of_the_body_wherever_it_lies(folder):
+    values = np.array([rigid.to_values(body_at(frame)) for frame in range(FRAMES)])
+    rows = np.c_[np.arange(FRAMES) * 1e9, values[:, [0, 1, 2, 6, 3, 4, 5]], np.zeros((FRAMES, 9))]
+    np.savetxt(folder.parent / "moved.csv", rows, "%.9f", ",")
+    assert set(truth_of(folder, folder.parent / "moved.csv", rate=1).poses) == {"body"}

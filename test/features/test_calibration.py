@@ -183,3 +183,13 @@ def test_sensors_survive_json():
     for junk in ("", "[]", '{"x":1}', '{"odometry":[1]}'):
         with pytest.raises(ValueError):
             Sensors.from_json(junk)
+
+
+def test_nested_aliases_are_refused_and_a_plain_one_is_read(tmp_path):
+    path = tmp_path / "camera.yaml"
+    levels = "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12))
+    path.write_text("a0: &a0 plumb_bob\n" + CAMERA_YAML.replace("plumb_bob", "*a0"))
+    assert read_calibration(path) == RAW
+    path.write_text("a0: &a0 x\n" + levels + CAMERA_YAML.replace("plumb_bob", "*a11"))
+    with pytest.raises(InputError, match="aliases"):
+        read_calibration(path)

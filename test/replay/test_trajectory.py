@@ -123,3 +123,18 @@ def test_real_files(shared_data):
     )
     assert (len(tum.poses), tum.stamps_ns[0]) == (3000, 1305031098_665900000)
     assert (len(kitti.poses), kitti.stamps_ns) == (1101, None)
+
+
+@pytest.mark.parametrize("filler", [" ", "\t", "(", "1", "1.", "1 ", '"1', "#A", ", "])
+@pytest.mark.parametrize("form", ["a{}b", "a{}b\n" + "1 " * 7, '"{}",x', "1 2 3 4 5 6 7 {}x\n1"])
+def test_a_huge_line_is_refused(tmp_path, filler, form):
+    """A pattern that backtracks would take hours here."""
+    with pytest.raises(InputError):
+        read(tmp_path, [form.format(filler * 150_000)])
+
+
+def test_euroc_is_told_by_content(tmp_path):
+    header = "#timestamp [ns],p_RS_R_x [m],p_RS_R_y [m],p_RS_R_z [m],q_RS_w [],q_RS_x [],q_RS_y [],q_RS_z []"
+    assert read(tmp_path, FORMS["euroc"]).euroc
+    assert read(tmp_path, [header, *lines(W_FIRST, ",", STAMPS)]).euroc
+    assert not read(tmp_path, ["t,x,y,z,qw,qx,qy,qz", *lines(W_FIRST, ",", STAMPS)]).euroc

@@ -160,7 +160,12 @@ def test_other_descriptors_are_refused():
     floats[112:120] = struct.pack("<2i", 5, 256)
     wide = samples.dbow3_binary(nodes).replace(struct.pack("<3i", 32, 1, 0), struct.pack("<3i", 61, 1, 0))
     brief = samples.dbow2_yaml(nodes, "01" * 128)
-    for file in bytes(floats), wide, brief, samples.dbow2_yaml(nodes, "dbw3 5 32 {} "):
+    for file in (
+        bytes(floats),
+        wide,
+        brief,
+        *(samples.dbow2_yaml(nodes, form) for form in ("dbw3 5 32 {} ", "5 32 {} ")),
+    ):
         assert "binary" in refusal(file)
 
 
@@ -230,3 +235,11 @@ def test_our_text_suits_orbslams_loader():
     assert all(int(line.split()[0]) < number for number, line in enumerate(text.split("\n")[1:], 1))
     with pytest.raises(InputError, match="branching up to 20"):
         saved(train_vocabulary([random_descriptors(0, 99)], 21, 1), "words.txt")
+
+
+def test_dbow3_from_before_the_word_dbw3(tmp_path):
+    nodes = random_nodes(1)
+    (tmp_path / "early.yml").write_bytes(samples.dbow2_yaml(nodes, "0 32 {} "))
+    (tmp_path / "dbow2.yml").write_bytes(samples.dbow2_yaml(nodes))
+    early, dbow2 = (Vocabulary.load(tmp_path / name) for name in ("early.yml", "dbow2.yml"))
+    assert early.fingerprint == dbow2.fingerprint
