@@ -79,7 +79,7 @@
     # Inliers that a loop with evidence `features` needs.
     min_inliers: 15
 
-    # ROS camera.yaml of the first camera, in place of camera_info.
+    # Calibration file of the first camera, in place of camera_info.
     calibration: ""
 
     # Whether images are rectified; auto says so if the topic's name has the word `rect`.

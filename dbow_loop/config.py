@@ -108,7 +108,7 @@ class Config:
     )
 
     # Poses
-    calibration: str = _parameter("", "ROS camera.yaml of the first camera, in place of camera_info.")
+    calibration: str = _parameter("", "Calibration file of the first camera, in place of camera_info.")
     rectification: str = _parameter(
         "auto",
         "Whether images are rectified; auto says so if the topic's name has the word `rect`.",

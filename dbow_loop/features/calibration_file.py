@@ -1,38 +1,78 @@
-"""Calibration files in YAML: ROS's camera.yaml and EuRoC's sensor.yaml."""
+"""Reading calibration files, in YAML or in OpenCV's dialect of it."""
 
 import re
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import cv2
 import yaml
 
 from dbow_loop.errors import InputError
 from dbow_loop.features.calibration import Calibration
-from dbow_loop.support import rigid
+from dbow_loop.features.calibration_formats import FORMATS, Fields, RigCalibration, interpret
 
 MAX_FILE_BYTES = 2**16
 _MAX_ALIASES = 12  # nested ones multiply, so a few lines could stand for gigabytes
+_MAX_OPENCV_ENTRIES = 2000  # bounds the nesting, for which OpenCV's reader has no limit
 
 
 def read_calibration(path: Path, rectified: bool = False) -> Calibration | None:
-    """Read either format; None if it has nothing for such images. EuRoC's placement is its T_BS."""
-    # OpenCV writes a version line that is no YAML.
-    text = re.sub(r"(?m)^%YAML:.*", "", read_calibration_text(path))
+    """The file's first camera; None if it has nothing for such images. EuRoC's placement is its T_BS."""
+    return read_rig(path, rectified).camera
+
+
+def read_rig(path: Path, rectified: bool = False) -> RigCalibration:
+    """Read any of the formats, told by content."""
+    fields = _fields(path)
     try:
-        # As text, because PyYAML takes 1e-05 for a word.
-        fields = yaml.load(text, _Loader)
-        if not isinstance(fields, dict):
-            raise InputError("it has no camera_matrix")
-        if "intrinsics" in fields:
-            return None if rectified else _euroc(fields)
-        return _ros(fields, rectified)
+        return interpret(fields, rectified, lambda name: _fields(path.parent / name))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _fields(path: Path) -> Fields:
+    text = read_calibration_text(path)
+    try:
+        # Files of ROS and EuRoC may have OpenCV's first line too, but are YAML otherwise.
+        if text.startswith("%YAML:") and not re.search(r"(?m)^(camera_matrix|intrinsics) *:", text):
+            tree = _opencv_tree(text)
+        else:  # as text, because PyYAML takes 1e-05 for a word
+            tree = yaml.load(re.sub(r"(?m)^%YAML:.*", "", text), _Loader)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""
-        raise InputError(f"{path}{where} is not YAML: {getattr(error, 'problem', 'unreadable')}") from None
+        problem = getattr(error, "problem", "unreadable")
+        raise InputError(f"{path}{where} is not YAML: {problem}; a calibration is {FORMATS}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    top = tree if isinstance(tree, dict) else {}
+    sections = {section: inner for section, inner in top.items() if isinstance(inner, dict)}
+    return top | {
+        f"{section}.{name}": each for section, inner in sections.items() for name, each in inner.items()
+    }
+
+
+def _opencv_tree(text: str) -> Any:
+    def plain(node: cv2.FileNode) -> Any:
+        if node.isMap():
+            if len(set(names := node.keys())) < len(names):
+                raise InputError("a name is given twice")
+            return {name: plain(node.getNode(name)) for name in names}
+        if node.isSeq():
+            return [plain(node.at(index)) for index in range(node.size())]
+        return node.string() if node.isString() else "" if node.isNone() else node.real()
+
+    if len(re.findall(r"[\[{:-]", re.sub(r"(?m)^[ \t]*#.*", "", text))) > _MAX_OPENCV_ENTRIES:
+        raise InputError(f"it has over {_MAX_OPENCV_ENTRIES} entries")
+    try:
+        storage = cv2.FileStorage()
+        storage.open(f"{text}\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+        return plain(storage.root())
+    except cv2.error as error:
+        found = re.search(r"\((\d+)\): ([^'\n]*)", str(error))
+        raise InputError(
+            "OpenCV cannot read it" + (f": line {found[1]}: {found[2]}" if found else "")
+        ) from None
 
 
 def read_calibration_text(path: Path) -> str:
@@ -60,46 +100,3 @@ class _Loader(yaml.BaseLoader):
         if len(mapping) < len(node.value):
             raise InputError(f"a name is given twice in the section from line {node.start_mark.line + 1}")
         return mapping
-
-
-def _ros(fields: dict[str, Any], rectified: bool) -> Calibration | None:
-    k = _numbers(fields, "camera_matrix", 9)
-    r, p = (
-        _numbers(fields, name, count) if name in fields else np.zeros(count)
-        for name, count in (("rectification_matrix", 9), ("projection_matrix", 12))
-    )
-    width, height = (round(_numbers(fields, name, 1)[0]) for name in ("image_width", "image_height"))
-    model = str(fields.get("distortion_model", "plumb_bob"))  # as old files imply
-    return Calibration.from_ros(
-        (width, height), k, _numbers(fields, "distortion_coefficients"), model, r, p, rectified
-    )
-
-
-def _euroc(fields: dict[str, Any]) -> Calibration:
-    if fields.get("camera_model", "pinhole") != "pinhole":
-        raise InputError("its camera_model must be pinhole")
-    placement = rigid.checked(_numbers(fields, "T_BS", 16).reshape(4, 4))
-    if placement is None:
-        raise InputError("T_BS is no rigid transform")
-    width, height = map(round, _numbers(fields, "resolution", 2))
-    return Calibration(
-        (width, height),
-        tuple(_numbers(fields, "intrinsics", 4)),
-        tuple(_numbers(fields, "distortion_coefficients")),
-        str(fields.get("distortion_model", "")),
-        tuple(rigid.to_values(placement)),
-    )
-
-
-def _numbers(fields: dict[str, Any], name: str, count: int | None = None) -> np.ndarray:
-    """Read a number, a list, or a matrix's `data`."""
-    if name not in fields:
-        raise InputError(f"it has no {name}")
-    value = fields[name].get("data") if isinstance(fields[name], dict) else fields[name]
-    try:
-        numbers = np.array([float(word) for word in (value if isinstance(value, list) else [value])])
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must be plain numbers") from None
-    if count not in (None, len(numbers)) or not np.isfinite(numbers).all():
-        raise InputError(f"{name} needs {count or 'only'} finite numbers")
-    return numbers

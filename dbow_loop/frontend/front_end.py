@@ -121,6 +121,7 @@ class FrontEnd:
         with described.timed("selection"):
             stepped, change = self._advance(described, camera)
             described.sensors = self._rigs.sensors(frame, described.size)
+            described.frame = self._rigs.with_right_calibration(frame)
         if not (stepped or first or config.all_frames or frame.keyframe):
             described.reason = Reason(
                 Stage.SELECTION, "change of view", change, config.keyframe_change, "keyframe_change"

@@ -9,7 +9,8 @@ import numpy as np
 from dbow_loop.config import Config
 from dbow_loop.errors import ConfigError, InputError
 from dbow_loop.features.calibration import Calibration
-from dbow_loop.features.calibration_file import read_calibration
+from dbow_loop.features.calibration_file import read_rig
+from dbow_loop.features.calibration_formats import RigCalibration
 from dbow_loop.frame import Frame
 from dbow_loop.frontend.odometry import OdometryPath
 from dbow_loop.sensors import Sensors
@@ -29,10 +30,20 @@ class Rigs:
     def calibration(self, frame: Frame) -> Calibration | None:
         if self._first_camera is None and frame.primary:
             self._first_camera = frame.camera
-        own = self._from_file.get(frame.rectified) if frame.camera == self._first_camera else None
-        if own and frame.calibration:  # the right camera is placed relative to the frame's own calibration
+        own, right, _ = self._file_for(frame)
+        # A frame's right camera is placed relative to the frame's own calibration.
+        if own and frame.calibration and (right is None or frame.right is None):
             return replace(own, placement=frame.calibration.placement)
         return own or frame.calibration
+
+    def with_right_calibration(self, frame: Frame) -> Frame:
+        """The file's, if it has a stereo pair."""
+        right = None if frame.right is None else self._file_for(frame).right
+        return frame if right is None else replace(frame, right_calibration=right)
+
+    def _file_for(self, frame: Frame) -> RigCalibration:
+        own = self._from_file.get(frame.rectified) if frame.camera == self._first_camera else None
+        return own or RigCalibration()
 
     def lose_odometry(self, frame: Frame) -> None:
         self._paths[self._rig(frame)].lose()
@@ -44,9 +55,9 @@ class Rigs:
             fault = "the calibration is for {}×{}, the image is {}×{}".format(*calibration.size, *size)
             calibration = None
         rig = self._rig(frame)
-        if frame.odometry is None and frame.mounting is None and not (self._mountings or rig in self._paths):
-            return Sensors(calibration, fault=fault)
         given = (frame.odometry, self._mounting(frame))
+        if all(matrix is None for matrix in given) and not (self._mountings or rig in self._paths):
+            return Sensors(calibration, fault=fault)
         odometry, mounting = (None if matrix is None else rigid.checked(matrix) for matrix in given)
         for name, before, after in zip(("odometry", "mounting"), given, (odometry, mounting), strict=True):
             if before is not None and after is None:
@@ -62,14 +73,16 @@ class Rigs:
 
     def _mounting(self, frame: Frame) -> np.ndarray | None:
         unnamed = self._mountings.get(None) if frame.camera == self._first_camera else None
-        return self._mountings.get(frame.camera, frame.mounting if unnamed is None else unnamed)
+        # The file's comes last: it is on the IMU, which need not be the odometry's body.
+        given = self._mountings.get(frame.camera), unnamed, frame.mounting, self._file_for(frame).mounting
+        return next((pose for pose in given if pose is not None), None)
 
 
-def _read(config: Config) -> dict[bool, Calibration | None]:
+def _read(config: Config) -> dict[bool, RigCalibration]:
     """The file's calibration, by what a frame says of its rectification."""
     path, says = Path(config.calibration).expanduser(), config.rectification == "auto"
     try:
-        return {said: read_calibration(path, said if says else config.rectified()) for said in (False, True)}
+        return {said: read_rig(path, said if says else config.rectified()) for said in (False, True)}
     except InputError as error:
         raise ConfigError(f"parameter calibration: {error}") from None
 

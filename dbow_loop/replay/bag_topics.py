@@ -98,6 +98,7 @@ class BagTopics:
             elif image is Auxiliary.RIGHT and image in found:
                 self._warn(
                     f"{found[image].name} gives no stereo: the bag has no {info_beside(found[image].name)}"
+                    " (unless the parameter calibration has both cameras)"
                 )
         transforms = self._transforms(camera)
         if Auxiliary.ODOMETRY in found and found[Auxiliary.ODOMETRY].type == TRANSFORMS:
