@@ -64,6 +64,8 @@ def _opencv_tree(text: str) -> Any:
 
     if len(re.findall(r"[\[{:-]", re.sub(r"(?m)^[ \t]*#.*", "", text))) > _MAX_OPENCV_ENTRIES:
         raise InputError(f"it has over {_MAX_OPENCV_ENTRIES} entries")
+    if re.search(r"!\S{0,40}binary", text):  # OpenCV never returns from a damaged one
+        raise InputError("it has a binary block; save its numbers as text")
     try:
         storage = cv2.FileStorage()
         storage.open(f"{text}\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)

@@ -143,9 +143,10 @@ def test_settings_that_rectify_describe_both_kinds_of_image(tmp_path, stella):
         ("image: map.pgm", "Kalibr camchain"),
         (OPENCV + "a: [1 2\nb: 3", "OpenCV cannot read"),
         (OPENCV + "a: " + "[" * 60_000, "entries"),
+        (OPENCV + "a: !!binary |}", "binary"),
         (OPENCV + 'cam0_calib: "gone.yaml"', "gone.yaml"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_refusal_names_its_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
