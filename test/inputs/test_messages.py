@@ -175,7 +175,7 @@ def test_zstd_images_and_depth(compress):
     message = zstd_message(M.image(0, pixels), compress)
     assert np.array_equal(frame_from(message).image(), pixels)
     assert np.array_equal(
-        depth_from(zstd_message(M.image(0, pixels * np.uint16(9)), compress))(), pixels * 9.0
+        depth_from(zstd_message(M.image(0, pixels.astype("u2") * 9), compress))(), pixels * 9.0
     )
     for length in (3, 20, 40, len(message.data) // 2):
         with pytest.raises(FrameError):
