@@ -131,7 +131,7 @@ def _judged(number: int, course: Course, config: Config) -> list[Tally]:
     positions: dict[KeyframeInfo | None, int] = {}
     reported: dict[tuple[int, int], list[float]] = {}
     candidates: dict[tuple[int, int], list[float]] = {}
-    retracted = set()
+    retracted: set[tuple[int, int]] = set()
 
     def pair(loop: Loop) -> tuple[int, int]:
         return positions[loop.query], positions[loop.match]

@@ -66,14 +66,16 @@ def _opencv_tree(text: str) -> Any:
         raise InputError(f"it has over {_MAX_OPENCV_ENTRIES} entries")
     if re.search(r"!\S{0,40}binary", text):  # OpenCV never returns from a damaged one
         raise InputError("it has a binary block; save its numbers as text")
+    # Nor from some text after a document's end, which a first key in column 0 leaves to "..." alone.
+    body = re.sub(r"(?ms)^\.\.\..*|^(%YAML:|---)[^\n]*", "", text)
     try:
         storage = cv2.FileStorage()
-        storage.open(f"{text}\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+        storage.open(f"%YAML:1.0\n_: 0{body}\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
         return plain(storage.root())
     except cv2.error as error:
         found = re.search(r"\((\d+)\): ([^'\n]*)", str(error))
         raise InputError(
-            "OpenCV cannot read it" + (f": line {found[1]}: {found[2]}" if found else "")
+            "OpenCV cannot read it" + (f": line {int(found[1]) - 1}: {found[2]}" if found else "")
         ) from None
 
 

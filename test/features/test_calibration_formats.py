@@ -141,12 +141,14 @@ def test_settings_that_rectify_describe_both_kinds_of_image(tmp_path, stella):
         (kalibr("cam0", "fov"), "fov"),
         (STELLA.replace("perspective", "equirectangular"), "equirectangular"),
         ("image: map.pgm", "Kalibr camchain"),
-        (OPENCV + "a: [1 2\nb: 3", "OpenCV cannot read"),
+        (OPENCV + "a: [1 2\nb: 3", "OpenCV cannot read it: line 5"),
+        (OPENCV + "...\n-a\nb: 1", "formats that work"),
+        ("%YAML:1.0\n---\n  a: 1\nb: 1\n-c\nd: 1", "OpenCV cannot read"),
         (OPENCV + "a: " + "[" * 60_000, "entries"),
         (OPENCV + "a: !!binary |}", "binary"),
         (OPENCV + 'cam0_calib: "gone.yaml"', "gone.yaml"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_refusal_names_its_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
