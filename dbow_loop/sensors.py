@@ -11,6 +11,7 @@ from dbow_loop.features.calibration import Calibration
 
 # The faults that the sensor check gives. Maps store these words, so they must not change.
 DISAGREE = "the sensors disagree: "  # followed by the likely cause
+LONG_DISAGREE = DISAGREE + "since an unknown time, "
 IN_DOUBT = "the sensors disagreed over the last step"
 
 

@@ -16,6 +16,7 @@ class BiasTest:
     def __init__(self, tolerances: np.ndarray) -> None:
         """`tolerances` are the standard deviations of the errors that a sound rig has."""
         self.found: np.ndarray | None = None  # the errors at their clearest, in tolerances, until they go
+        self.slow = False  # whether it took many samples to find them, so that nothing tells when they began
         self.latest = self.pooled = 0.0  # χ² of the last sample and of the worst window; 1 is significant
         self._units = np.outer(*[np.append(tolerances, 1)] * 2)
         self._samples: deque[np.ndarray] = deque(maxlen=int(_WINDOWS[-1]))
@@ -31,6 +32,8 @@ class BiasTest:
         scores = _chi2(windows) / _SIGNIFICANT
         self.pooled = float(scores.max())
         if self.pooled > self._peak:
+            if self.found is None:
+                self.slow = bool(scores[:2].max() < 1)
             worst = windows[np.argmax(scores)]
             self._peak, self.found = self.pooled, np.linalg.lstsq(worst[:-1, :-1], worst[:-1, -1], 1e-3)[0]
         elif self.found is not None:

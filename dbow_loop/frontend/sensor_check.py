@@ -9,14 +9,14 @@ from dbow_loop.frontend.bias_test import BiasTest
 from dbow_loop.geometry.correspondences import NO_POSE
 from dbow_loop.geometry.ego_motion import EgoMotion, ego_motion
 from dbow_loop.keyframe import Keyframe
-from dbow_loop.sensors import DISAGREE, IN_DOUBT, Sensors
+from dbow_loop.sensors import DISAGREE, IN_DOUBT, LONG_DISAGREE, Sensors
 from dbow_loop.support import rigid
 
 # Standard deviations of a sound rig. About five times as much is a disagreement.
 _LENS_TOLERANCES = np.array([0.02, 0.03, 0.03, 0.01])  # see `ego_motion`
 # Scale; amount of turning, which wheels measure poorly; the mounting's rotation in radians and its position
 # in metres; drift in radians a metre.
-_ODOMETRY_TOLERANCES = np.array([0.025, 0.1, *[0.03] * 3, *[0.03] * 3, *[0.1] * 3])
+_ODOMETRY_TOLERANCES = np.array([0.017, 0.1, *[0.03] * 3, *[0.03] * 3, *[0.1] * 3])
 # The odometry's noise over one step, in metres and radians: a floor, and shares of the shift and the turn.
 _STEP_NOISE = np.array([[0.005, 0.04, 0.03], [0.005, 0.08, 0.05]])
 _UNKNOWN_ARM = 1.5  # metres that may lie between camera and body
@@ -24,7 +24,7 @@ _SETTLING = 12  # steps that are all checked at first
 _INTERVAL = 6  # steps between checks once the sensors agree
 _SUSPECT, _GROSS = 0.6, 2.0  # of a significant χ²: check the next steps too; give no pose meanwhile
 _FOLLOW_UP = 3  # steps
-REACH = 2 * _INTERVAL  # steps by which a fault may have begun before it was found
+REACH = 2 * _INTERVAL  # steps by which a gross fault may have begun before it was found
 
 _LENS = "the calibration does not fit the images; check the intrinsics, the distortion and `rectification`"
 _SCALE = "the scale differs from the odometry's; check the units of depth, stereo baseline and odometry"
@@ -112,12 +112,12 @@ class _CameraCheck:
         self._urgent = max(self._urgent, _FOLLOW_UP * changing)
         # A wrong lens model also bends the motion that is seen, so it is named first.
         if self.lens.found is not None:
-            self.fault = DISAGREE + _LENS
+            self.fault = (LONG_DISAGREE if self.lens.slow else DISAGREE) + _LENS
         elif self.odometry.found is not None:
             if self.odometry.found is not self._explained:
                 self._explained = self.odometry.found
                 self._cause = _odometry_cause(self._explained, np.array(self._steps))
-            self.fault = DISAGREE + self._cause
+            self.fault = (LONG_DISAGREE if self.odometry.slow else DISAGREE) + self._cause
         else:
             self.fault = IN_DOUBT if latest > _GROSS else ""
 

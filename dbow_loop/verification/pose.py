@@ -16,7 +16,7 @@ from dbow_loop.geometry.rigid_motions import FurnitureError
 from dbow_loop.keyframe import Keyframe
 from dbow_loop.map.keyframe_map import KeyframeMap
 from dbow_loop.result import Loop, Pose, PoseKind
-from dbow_loop.sensors import DISAGREE
+from dbow_loop.sensors import DISAGREE, LONG_DISAGREE
 from dbow_loop.support import rigid
 from dbow_loop.verification.judge import Verdict
 from dbow_loop.verification.neighbours import odometry_neighbours
@@ -77,9 +77,14 @@ def _distrust(keyframe: Keyframe, keyframes: KeyframeMap) -> str:
     trajectory = keyframes.trajectory(keyframe.info)
     if not trajectory.entries or not (keyframe.sensors.depth_noise or keyframe.sensors.odometry is not None):
         return ""
-    later = {trajectory.nearest(keyframe.distance + REACH * part).info.id for part in (1 / 3, 2 / 3, 1)}
-    faults = (keyframes.sensors(key).fault for key in sorted(later) if key > keyframe.info.id)
-    return next((fault for fault in faults if fault.startswith(DISAGREE)), "")
+    probes = [(REACH * part, DISAGREE) for part in (1 / 3, 2 / 3, 1)] + [
+        (trajectory.entries[-1].distance, LONG_DISAGREE)
+    ]
+    for steps, verdict in probes:
+        later = trajectory.nearest(keyframe.distance + steps).info.id
+        if later > keyframe.info.id and (fault := keyframes.sensors(later).fault).startswith(verdict):
+            return fault
+    return ""
 
 
 def _with_rig_error(pose: Pose, config: Config) -> Pose:

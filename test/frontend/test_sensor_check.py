@@ -112,8 +112,9 @@ def test_it_notices_a_later_fault_and_recovers():
     assert PoseKind.METRIC in kinds(results[-5:])
 
 
-def test_a_later_session_distrusts_what_was_stored_even_before_the_verdict(tmp_path):
-    first = results_of(changed(FAULTS["depth a quarter long"][0])[:AGAIN], map=tmp_path / "map.db")
+@pytest.mark.parametrize("scale", [1.25, 1.13])  # found within a few steps, and only after many
+def test_a_later_session_distrusts_what_was_stored_even_before_the_verdict(scale, tmp_path):
+    first = results_of(changed(lambda f: {"depth": scale * f.depth})[:AGAIN], map=tmp_path / "map.db")
     assert not first[1].sensor_fault
     later = changed(lambda f: {"depth": None, "odometry": None})[AGAIN:]
     loops = [loop for result in results_of(later, map=tmp_path / "map.db") for loop in result.loops]

@@ -3,6 +3,7 @@
 import itertools
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -81,6 +82,13 @@ def send_with_depth(node, frames, poses, before_each=lambda header: None):
             odometry.publish(to_odometry(to_header(frame.stamp_ns + side * 50_000_000, ""), off, "base_link"))
         node.wait(lambda sent=number + 1: len(node.got["processed"]) == sent)
     node.wait_for_counts(len(frames))
+
+
+def test_sensors_that_disagree_are_named_in_the_log_and_the_diagnostics(node):
+    frames, poses = revisit("depth")
+    send_with_depth(node, [replace(frame, depth=3 * frame.depth) for frame in frames[:8]], poses[:8])
+    node.wait(lambda: "the scale differs" in node.status.message)
+    assert "camera 'camera': the sensors disagree" in node.log
 
 
 def test_late_auxiliaries_give_edges_between_bodies_and_markers(node):
