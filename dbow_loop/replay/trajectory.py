@@ -15,6 +15,7 @@ from dbow_loop.support.rigid import skew
 
 _TUM, _EUROC = [0, 1, 2, 3, 4, 5, 6, 7], [0, 1, 2, 3, 5, 6, 7, 4]  # the columns of t x y z qx qy qz qw
 _EUROC_WIDTHS = (11, 17)  # with the velocity, and with the biases too
+_EUROC_NAME = re.compile(r"p_rs_r|b_?[wa](_rs_s)?_?[xyz]\b")  # its position, or an IMU's bias
 _MATRIX_WIDTHS = (12, 13, 16)  # 3×4, the same after a stamp, and 4×4
 _NAMES = [
     r"(.*[._ ])?(stamp|timestamp|time|t|secs?|seconds)([._ ]?[mun]?s)?",
@@ -96,9 +97,7 @@ def read_trajectory(path: Path) -> Trajectory:
     stamps = _stamps_ns(
         path, lines, [Decimal(row.cells[time]) for row in rows], header[time] if header else ""
     )
-    euroc = columns == _EUROC and (
-        width in _EUROC_WIDTHS or any(name.startswith("p_rs_r") for name in header)
-    )
+    euroc = (columns == _EUROC and width in _EUROC_WIDTHS) or any(map(_EUROC_NAME.match, header))
     return replace(Trajectory.ordered(stamps, poses, str(path)), euroc=euroc)
 
 

@@ -137,4 +137,5 @@ def test_euroc_is_told_by_content(tmp_path):
     header = "#timestamp [ns],p_RS_R_x [m],p_RS_R_y [m],p_RS_R_z [m],q_RS_w [],q_RS_x [],q_RS_y [],q_RS_z []"
     assert read(tmp_path, FORMS["euroc"]).euroc
     assert read(tmp_path, [header, *lines(W_FIRST, ",", STAMPS)]).euroc
+    assert read(tmp_path, ["t,x,y,z,qx,qy,qz,qw,bwx", *lines(np.c_[VALUES, np.zeros(12)], ",")]).euroc
     assert not read(tmp_path, ["t,x,y,z,qw,qx,qy,qz", *lines(W_FIRST, ",", STAMPS)]).euroc
