@@ -60,7 +60,9 @@ def _opencv_tree(text: str) -> Any:
             return {name: plain(node.getNode(name)) for name in names}
         if node.isSeq():
             return [plain(node.at(index)) for index in range(node.size())]
-        return node.string() if node.isString() else "" if node.isNone() else node.real()
+        if node.isString():  # OpenCV takes a comment after an unquoted word for more of it
+            return node.string().partition(" #")[0].strip()
+        return "" if node.isNone() else node.real()
 
     if len(re.findall(r"[\[{:-]", re.sub(r"(?m)^[ \t]*#.*", "", text))) > _MAX_OPENCV_ENTRIES:
         raise InputError(f"it has over {_MAX_OPENCV_ENTRIES} entries")

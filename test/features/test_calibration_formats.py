@@ -31,7 +31,7 @@ def named(prefix, names, values):
 
 
 def kalibr(name, model="radtan", **transforms):
-    text = f"{name}:\n  camera_model: pinhole\n  intrinsics: {list(K)}\n  resolution: [640, 480]\n"
+    text = f"{name}:\n  camera_model: pinhole  # ok\n  intrinsics: {list(K)}\n  resolution: [640, 480]\n"
     text += f"  distortion_model: {model}\n  distortion_coeffs: {list(D)}\n"
     for key, pose in transforms.items():
         text += f"  {key}: # a remark\n" + "".join(f"    - {row}\n" for row in pose.tolist())
