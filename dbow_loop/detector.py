@@ -1,7 +1,7 @@
 """The loop detector: frames in, loops out."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
 from copy import copy
 from dataclasses import replace
 
@@ -15,6 +15,7 @@ from dbow_loop.frontend.history import CameraHistory
 from dbow_loop.frontend.sensor_check import SensorCheck
 from dbow_loop.frontend.timeline import SECOND
 from dbow_loop.frontend.warm_up import WARM_UP, warm_up_frames
+from dbow_loop.graph.back_end import BackEnd, Optimized
 from dbow_loop.images import encode_png
 from dbow_loop.keyframe import Keyframe
 from dbow_loop.map.keyframe_map import KeyframeMap
@@ -31,13 +32,14 @@ from dbow_loop.verification.pose import with_poses
 class LoopDetector:
     """Finds the places that a camera has seen before. For one thread at a time."""
 
-    def __init__(self, config: Config | None = None) -> None:
+    def __init__(self, config: Config | None = None, *, on_graph: Callable[[], None] | None = None) -> None:
+        """With `on_graph`, the pose graph runs in a process of its own; see `BackEnd`."""
         config = Config() if config is None else config
         if not isinstance(config, Config):
             raise ConfigError(f"a detector takes a Config, not {type(config).__name__}")
         if config.keep_images and not config.map:
             raise ConfigError("parameter keep_images needs a map file to keep them in")
-        self._models = Models.load(config)
+        self._models, self._on_graph = Models.load(config), on_graph
         self._open(config)
 
     # The algorithm
@@ -61,8 +63,11 @@ class LoopDetector:
     def conclude(self, described: DescribedFrame) -> Result:
         """The second half. When it returns, the keyframe and its loops are committed, unless localising."""
         frame, timed = described.frame, described.timed
+        if self.back_end.wants_keyframe(described):  # a lost robot cannot wait until it moves
+            described = self._front_end.take_anyway(described)
         if described.reason:  # no keyframe
-            return Result(frame.stamp_ns, frame.camera, reason=described.reason, seconds=timed.seconds)
+            result = Result(frame.stamp_ns, frame.camera, reason=described.reason, seconds=timed.seconds)
+            return self.back_end.complete(described, result)
         history, judge = self._camera(frame.camera, described.session)
         with timed("words"):
             seen = self._with_words(described)
@@ -74,7 +79,12 @@ class LoopDetector:
             self._keyframes.add(query, described.place, self._pictures(described), verdict.loops)
         loops, candidates, reason = verdict.loops, verdict.candidates, verdict.reason
         result = Result(frame.stamp_ns, frame.camera, query.info, loops, candidates, reason, timed.seconds)
-        return replace(result, sensor_fault=query.sensors.named_fault)
+        result = replace(result, sensor_fault=query.sensors.named_fault)
+        return self.back_end.complete(described, result, query)  # the pose, and what the graph refutes
+
+    def optimize(self) -> Optimized:
+        """Solve the pose graph as if no more loops will come, and store the poses. `close` does so too."""
+        return self.back_end.optimize()
 
     @staticmethod
     def find_loops(
@@ -107,6 +117,8 @@ class LoopDetector:
         for name, parameter in PARAMETERS.items():
             if not parameter.live and getattr(config, name) != getattr(self.config, name):
                 raise ConfigError(f"parameter {name} cannot change while the detector runs")
+        if config.localization:
+            self.back_end.store_poses()
         self._front_end.config = config
         self._recorder.reconfigure(config, self.session)
 
@@ -121,8 +133,8 @@ class LoopDetector:
 
     @property
     def notes(self) -> list[str]:
-        """What was recomputed when the map was opened, and what could not be."""
-        return self._recorder.notes
+        """What was recomputed when the map was opened, and what could not be; why there are no poses."""
+        return self._recorder.notes + self.back_end.notes
 
     def __len__(self) -> int:
         """The number of active keyframes."""
@@ -142,12 +154,15 @@ class LoopDetector:
 
     def erase(self, camera: str, stamp_ns: int) -> bool:
         """Remove a keyframe of the current session, and its loops. Return whether there was one."""
-        return self._keyframes.erase(self.session, camera, Frame(None, stamp_ns).stamp_ns)
+        erased = self._keyframes.erase(self.session, camera, Frame(None, stamp_ns).stamp_ns)
+        self.back_end.erase(erased)
+        return bool(erased)
 
     def reset(self) -> None:
         """Start a new session. A temporary map is forgotten; a file keeps all, as over a restart."""
         if self._recorder.store.file.path:
             self._keyframes.forget_windows()
+            self.back_end.end_session()
             self._begin(FrontEnd(self.config, self._models.place_model), self.session + 1)
         else:
             self.close()
@@ -158,10 +173,12 @@ class LoopDetector:
         with copy(self)._open(WARM_UP) as warm_up_detector:
             for frame in warm_up_frames():
                 warm_up_detector.process(frame)
+        self.back_end.prepare()
 
     def close(self) -> None:
         self._closed = True
-        self._recorder.close()
+        with closing(self._recorder):
+            self.back_end.close()
 
     def __enter__(self) -> "LoopDetector":
         return self
@@ -177,6 +194,7 @@ class LoopDetector:
             self._recorder = Recorder(config, self._models)
             on_failure.callback(self._recorder.store.close)
             self._keyframes = KeyframeMap(config, self._models, self._recorder)
+            self.back_end = BackEnd(self._recorder, self._keyframes, self._on_graph)
             self._begin(front_end, max(first_session, self._recorder.store.next_session()))
             on_failure.pop_all()
         self._closed = False

@@ -23,3 +23,7 @@ class MapError(InputError):
 
 class StorageError(MapError):
     """A map could not be written, as on a full disk. It is whole, and as it was before the attempt."""
+
+
+class MissingLibraryError(DbowLoopError):
+    """A part of the work needs a library that is not installed."""

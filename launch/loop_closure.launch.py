@@ -16,12 +16,16 @@ PARAMETER_ARGUMENTS = {
     "all_frames": "true if every image is a keyframe",
     "localization": "true to query the map without adding to it",
     "pose_frame": "camera or body",
+    "optimize": "false to leave the odometry uncorrected",
+    "planar": "true for a robot on level ground",
+    "publish_tf": "true to publish the transform from map to odom",
 }
 TEXT_ARGUMENTS = {
     "map": "the map file to create or continue",
     "cameras": "the names of several cameras",
     "calibration": "a ROS camera.yaml",
     "mounting": "the optical frame in the odometry's body, as x y z qx qy qz qw",
+    "map_frame": "the frame_id of the corrected poses",
     "label_model": "a model that names places",
 }
 TOPIC_ARGUMENTS = {  # with the node's own name for each

@@ -1,4 +1,4 @@
-"""`dbow-loop map`: describe, merge, recover and export map files."""
+"""`dbow-loop map`: describe, merge, optimise, recover and export map files."""
 
 import argparse
 from collections import Counter
@@ -11,7 +11,7 @@ from dbow_loop.cli import options
 
 def register(subparsers: Any) -> None:
     parser = subparsers.add_parser(
-        "map", help="describe, merge, recover or export map files", description=__doc__
+        "map", help="describe, merge, optimise, recover or export map files", description=__doc__
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
@@ -28,6 +28,13 @@ def register(subparsers: Any) -> None:
     options.add_parameter_options(merge_parser)
     merge_parser.set_defaults(handler=merge)
 
+    optimize_parser = commands.add_parser(
+        "optimize", help="solve a map's pose graph, retract false loops and store the poses"
+    )
+    optimize_parser.add_argument("file", type=Path, metavar="MAP")
+    options.add_parameter_options(optimize_parser)
+    optimize_parser.set_defaults(handler=optimize)
+
     recover_parser = commands.add_parser("recover", help="save what is left of a map that is refused")
     recover_parser.add_argument("file", type=Path, metavar="MAP")
     recover_parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the new map")
@@ -35,7 +42,7 @@ def register(subparsers: Any) -> None:
     recover_parser.set_defaults(handler=recover)
 
     export_parser = commands.add_parser(
-        "export", help="write keyframes and loops as CSV, and the graph as g2o"
+        "export", help="write keyframes and loops as CSV, the graph as g2o, and trajectories"
     )
     export_parser.add_argument("file", type=Path, metavar="MAP")
     export_parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets the files")
@@ -61,6 +68,12 @@ def info(arguments: argparse.Namespace) -> None:
         across = sum(loop.query.session != loop.match.session for loop in loops)
         metric = sum(loop.pose.kind.name == "METRIC" for loop in loops)
         print(f"loops: {len(loops)} ({across} between sessions, {metric} metric)")
+        if retracted := len(list(store.loops(retracted=True))):
+            print(f"retracted loops: {retracted}")
+        if (poses := store.poses()) is None:
+            print("poses: out of date; `map optimize` stores them")
+        elif len(poses[0]):
+            print(f"poses: {len(poses[0])} ({sum(poses[2] == 0)} in the map frame)")
         shipped = Models.load(Config()).fingerprints
         for name, fingerprint in sorted(store.fingerprints().items(), reverse=True):
             which = "the one that ships" if fingerprint == shipped.get(name) else "not the one that ships"
@@ -98,6 +111,30 @@ def merge(arguments: argparse.Namespace) -> None:
     for (query, match), count in sorted(merger.loops.items()):
         print(f"  {count} from session {query} into session {match}")
     print(f"Wrote {arguments.out}")
+
+
+def optimize(arguments: argparse.Namespace) -> None:
+    from contextlib import closing
+
+    from dbow_loop.errors import InputError
+    from dbow_loop.graph.service import solve_map
+    from dbow_loop.map.map_file import Access
+    from dbow_loop.map.store import Store, pose_rows, retraction_rows
+    from dbow_loop.parameter_file import load_config
+
+    config = load_config(arguments.params, arguments.overrides, arguments.node)
+    with closing(Store(arguments.file.absolute(), Access.CHANGE)) as store:
+        if not store.has_odometry(store.next_id()):
+            raise InputError(f"no keyframe of {arguments.file} has odometry, so there is nothing to optimise")
+        graph = solve_map(store, config.planar)
+        solution, retracted = graph.solution(), graph.take_retracted()
+        store.file.start_writing()
+        store.commit([*retraction_rows(retracted), *pose_rows(*solution)])
+    print(f"Stored {len(solution.keys)} poses in {arguments.file}")
+    counts = len(graph.loops()), len(graph.loops(admitted=False)), len(retracted)
+    print("Metric loops: {} used, {} left out as unconfirmed, {} retracted".format(*counts))
+    if unjoined := sum(solution.frames != 0):
+        print(f"No loops tie {unjoined} keyframes to the map frame, so a robot cannot localise by them")
 
 
 def recover(arguments: argparse.Namespace) -> None:

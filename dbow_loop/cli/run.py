@@ -28,7 +28,7 @@ def register(subparsers: Any) -> None:
         type=Path,
         required=True,
         metavar="DIR",
-        help="gets loops.csv, candidates.csv, each frame's outcome and the parameters",
+        help="gets loops.csv, trajectory.tum, candidates.csv, each frame's outcome and the parameters",
     )
     options.add_config_options(parser)
     parser.set_defaults(handler=run)
@@ -54,6 +54,7 @@ def replay(
     """Feed the recording to the detector, show the progress, and write the run's files."""
     import cv2
 
+    from dbow_loop.graph.trajectory import Trajectory
     from dbow_loop.replay.output import run_output
     from dbow_loop.replay.summary import Summary
 
@@ -65,10 +66,12 @@ def replay(
             names.append(record.name)
             yield record.frame()
 
-    for note in detector.notes:
-        print(f"dbow-loop: warning: {note}", file=sys.stderr)
+    early_notes = list(detector.notes)
+    for note in early_notes:
+        options.warn(note)
     summary = Summary()
-    with run_output(arguments.out, detector.config) as write:
+    trajectory = detector.back_end.trajectory = Trajectory(detector.config.planar)
+    with run_output(arguments.out, detector.config) as output:
         restamped = f", taken as {arguments.rate:g} frames a second" if arguments.rate else ""
         print(f"Reading {arguments.input} ({recording.description}{restamped})", flush=True)
         if recording.auxiliaries:
@@ -76,13 +79,21 @@ def replay(
         with progress_bar(len(recording), "frame") as progress:
             for result in detector.process_all(frames()):
                 name = names.popleft()
-                write(name, result)
+                output.write(name, result)
                 summary.add(name, result)
                 observe(result)
                 progress.set_postfix_str(f"{summary.loops} loops", refresh=False)
                 progress.update()
         options.print_warnings(recording)
         summary.check_usable()
+        if trajectory.rigs:
+            retracted = detector.optimize().retracted
+            output.retract(retracted)
+            output.write_trajectory(trajectory)
+            summary.conclude(retracted, trajectory)
+    for note in detector.notes:
+        if note not in early_notes:
+            options.warn(note)
     if detector.fault:
         raise MapError(f"the loops are in {arguments.out}, but the map is incomplete: {detector.fault}")
     return summary

@@ -80,6 +80,11 @@ class FrontEnd:
             selected = map(self._select, map_ahead(pool, self._decode, map(_detached, frames)))
             yield from map_ahead(pool, self._describe, selected)
 
+    def take_anyway(self, described: DescribedFrame) -> DescribedFrame:
+        """Make a keyframe of a frame whose view had changed too little."""
+        described.reason = None
+        return self._describe(described)
+
     def _decode(self, frame: Frame) -> DescribedFrame:
         described = DescribedFrame(frame)
         if frame.keyframe is False:

@@ -7,7 +7,7 @@ from itertools import islice
 from dbow_loop.errors import MapError
 from dbow_loop.keyframe import KeyframeEntry
 from dbow_loop.map.map_file import Statement
-from dbow_loop.map.schema import MODEL_TABLES, RECORD_TABLES
+from dbow_loop.map.schema import LOOP_TABLES, MODEL_TABLES, RECORD_TABLES
 from dbow_loop.map.store import Store, insertion, loop_row
 from dbow_loop.result import Loop
 
@@ -69,15 +69,20 @@ def _rows(
             for table in tables:
                 with _unless_unreadable(source):
                     if row := source.file.row(f"SELECT * FROM {table} WHERE id = ?", info.id):
-                        rows.append(insertion(table, next_id, *row[1:]))
+                        # Only the first map's optimised poses are in the new map's frame.
+                        values = (None, None) if table == "poses" and held else row[1:]
+                        rows.append(insertion(table, next_id, *values))
             if row := source.file.row("SELECT span, cover, cover_score FROM active WHERE id = ?", info.id):
                 rows.append(insertion("active", next_id, row[0], ids.get(row[1]), row[2]))
             ids[info.id], next_id = next_id, next_id + 1
             yield from rows
-    with _unless_unreadable(source):
-        for query, match, *rest in source.file.rows("SELECT * FROM loops"):
-            if query in ids and match in ids:
-                yield insertion("loops", ids[query], ids[match], *rest)
+    for table in LOOP_TABLES:
+        with _unless_unreadable(source):
+            for query, match, *rest in source.file.rows(f"SELECT * FROM {table}"):
+                if query in ids and match in ids:
+                    yield insertion(table, ids[query], ids[match], *rest)
+    # Of two copies of a map, only one may have retracted a loop.
+    yield "DELETE FROM loops WHERE (query_id, match_id) IN (SELECT query_id, match_id FROM retracted)", ()
 
 
 def _unless_unreadable(source: Store) -> AbstractContextManager[None]:
@@ -93,8 +98,9 @@ def _entries(source: Store) -> Iterator[KeyframeEntry]:
 def add_loop(store: Store, loop: Loop, pose_frame: str) -> bool:
     """Record a loop between stored keyframes. Return whether it is new."""
     query, match = loop.query, loop.match
-    if store.file.row("SELECT 1 FROM loops WHERE query_id = ? AND match_id = ?", query.id, match.id):
-        return False
+    for table in LOOP_TABLES:
+        if store.file.row(f"SELECT 1 FROM {table} WHERE query_id = ? AND match_id = ?", query.id, match.id):
+            return False
     covering = "UPDATE active SET cover = ?, cover_score = ? WHERE id = ? AND cover IS NULL"
     store.commit([loop_row(loop, pose_frame), (covering, (match.id, float(loop.score), query.id))])
     return True

@@ -82,6 +82,12 @@ class Redundancy:
                 self._revalue(self._links.get(self._starting.popleft()))
         self._revalue(link.before)
 
+    def uncover(self, key: int) -> None:
+        """The loop by which a keyframe seemed to repeat a place was false."""
+        if link := self._links.get(key):
+            link.coverage = Coverage(link.coverage.span)
+            self._revalue(link)
+
     def most_redundant(self) -> int | None:
         """Of equals, the newest; a camera's very newest, which new ground is handed on to, only at last."""
         while self._heap:

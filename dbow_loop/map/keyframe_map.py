@@ -13,7 +13,7 @@ from dbow_loop.map.keyframe_cache import KeyframeCache
 from dbow_loop.map.local_window import LocalWindow
 from dbow_loop.map.models import Models
 from dbow_loop.map.recorder import Recorder
-from dbow_loop.map.store import Pictures
+from dbow_loop.map.store import Pictures, retraction_rows
 from dbow_loop.map.trajectory import Trajectory
 from dbow_loop.result import KeyframeInfo, Loop
 from dbow_loop.retrieval.covisibility import Covisibility
@@ -22,6 +22,8 @@ from dbow_loop.retrieval.inverted_index import MAX_SLOTS
 from dbow_loop.retrieval.keyframe_database import KeyframeDatabase
 from dbow_loop.sensors import Sensors
 from dbow_loop.vocabulary.scoring import Scoring, Weighting
+
+_RECENT_PICTURES = 32  # a late loop is drawn too, also if its query is not stored
 
 
 class KeyframeMap:
@@ -139,7 +141,8 @@ class KeyframeMap:
         info, entry = keyframe.info, keyframe.entry
         coverage: Coverage = self._redundancy.assess(entry, self.trajectory(info), loops)
         stored = self._recorder.add(keyframe, place, pictures, coverage, loops)
-        self.next_id, self._last_jpeg = info.id + 1, {info: pictures.jpeg}
+        self.next_id = info.id + 1
+        self._last_jpeg = dict([*self._last_jpeg.items(), (info, pictures.jpeg)][-_RECENT_PICTURES:])
         self._join_trajectory(entry)
         if stored:
             self.words.add(info.id, keyframe.bow)
@@ -154,8 +157,8 @@ class KeyframeMap:
             self._leave_trajectory(key)
         self._keep_to_limit()
 
-    def erase(self, session: int, frame_id: str, stamp_ns: int) -> bool:
-        """Remove a keyframe, active or not, and its loops. Return whether there was one."""
+    def erase(self, session: int, frame_id: str, stamp_ns: int) -> list[int]:
+        """Remove a keyframe, active or not, and its loops. Return its id, if there was one."""
         identity = session, self._cameras.get(frame_id), stamp_ns
         found = self._store.entries(session=session, camera=identity[1], stamp_ns=stamp_ns)
         stored = [entry.info.id for entry in found]
@@ -171,7 +174,13 @@ class KeyframeMap:
         self._last_jpeg = {info: jpeg for info, jpeg in self._last_jpeg.items() if info.id in self.entries}
         if stored:
             self._recorder.commit()
-        return bool(stored or passing)
+        return sorted({*stored, *passing})
+
+    def retract(self, pairs: Sequence[tuple[int, int]]) -> None:
+        """Mark loops as false, by the ids of query and match."""
+        for query, _ in pairs:
+            self._redundancy.uncover(query)
+        self._recorder.commit(retraction_rows(pairs))
 
     def forget_windows(self) -> None:
         for key in list(self._window.keyframes):

@@ -12,7 +12,7 @@ from typing import Any
 from dbow_loop.errors import DbowLoopError, MapError, StorageError
 from dbow_loop.map.draft import Draft
 from dbow_loop.map.file_lock import FileLock
-from dbow_loop.map.schema import APPLICATION_ID, PAGE_SIZE, SCHEMA, VERSION
+from dbow_loop.map.schema import APPLICATION_ID, MIGRATIONS, PAGE_SIZE, SCHEMA, VERSION, VIEWS
 from dbow_loop.map.write_ahead_log import Header, Log, Writer, connect, has_our_id, log_of, set_aside
 
 Statement = tuple[str, Sequence[Any]]
@@ -22,6 +22,7 @@ _TEMPORARY = ("", ":memory:")  # SQLite's names for a file that it deletes itsel
 
 class Access(Enum):
     WRITE = auto()  # alone, but for inspectors
+    CHANGE = auto()  # as WRITE, but the file must exist
     READ = auto()  # beside other readers; the file does not change meanwhile
     INSPECT = auto()  # beside anyone; sees the map as it was at the opening
     SALVAGE = auto()  # as INSPECT, but takes a file that is incomplete or cut short
@@ -141,8 +142,8 @@ class MapFile:
         except OSError as error:
             raise MapError(f"cannot open {self.name}: {error.strerror}") from error
         held.callback(lock.close)
-        self._has_writer = not lock.take(exclusive=access is Access.WRITE)
-        if self._has_writer and access in (Access.WRITE, Access.READ):
+        self._has_writer = not lock.take(exclusive=access in (Access.WRITE, Access.CHANGE))
+        if self._has_writer and access in (Access.WRITE, Access.CHANGE, Access.READ):
             raise self._in_use()
         return lock
 
@@ -171,8 +172,10 @@ class MapFile:
             unless_accepted.callback(connection.close)
             if self._has_writer:
                 connection.execute("BEGIN")
-            if not self._checked_version(connection):
+            if not (version := self._checked_version(connection)):
                 return _blank(connect(":memory:"))  # its creation was cut short
+            for view in VIEWS.get(version, ()):
+                connection.execute(view)
             if not (self._has_writer or self.salvaging) and path.stat().st_size > _bytes(connection):
                 raise self._refusal("was copied while it grew, so its parts are of different times")
             unless_accepted.pop_all()
@@ -251,7 +254,26 @@ class MapFile:
             Writer(path, self._lock).close()
         if not path.stat().st_size:
             _mark_as_ours(path)
-        return Writer(path, self._lock)
+        writer = Writer(path, self._lock)
+        with ExitStack() as on_failure:
+            on_failure.callback(writer.close)
+            _migrate(writer.connection)
+            on_failure.pop_all()
+        return writer
+
+
+def _migrate(connection: sqlite3.Connection) -> None:
+    """In one transaction, so that a crash leaves the old format or the new."""
+    if statements := MIGRATIONS.get(_pragma(connection, "user_version")):
+        mark = _pragma(connection, "schema_version")  # which ties the file to its log, and must stay
+        with connection:
+            connection.execute("BEGIN")
+            for statement in (
+                *statements,
+                f"PRAGMA user_version = {VERSION}",
+                f"PRAGMA schema_version = {mark}",
+            ):
+                connection.execute(statement)
 
 
 def _mark_as_ours(path: Path) -> None:

@@ -1,7 +1,7 @@
 """The map file's format, which docs/maps.md describes. Any change to it needs a new VERSION."""
 
 APPLICATION_ID = int.from_bytes(b"DBoW", "big")
-VERSION = 1
+VERSION = 2
 PAGE_SIZE = 16384  # so that opening reads the words of four keyframes at a time
 
 # What was seen and found. It cannot be recomputed.
@@ -38,9 +38,21 @@ CREATE TABLE places (id INTEGER PRIMARY KEY, data BLOB NOT NULL);
 CREATE TABLE patches (id INTEGER PRIMARY KEY, data BLOB NOT NULL);
 """
 
-SCHEMA = f"BEGIN; {_RECORD} {_DERIVED} PRAGMA user_version = {VERSION}; COMMIT;"
+# What format 2 added. Each keyframe with odometry has a row in `poses`, which is NULL until it is optimised.
+_RETRACTED = "CREATE TABLE retracted" + _RECORD.partition("CREATE TABLE loops")[2].partition(";")[0]
+_POSES = "CREATE TABLE poses (id INTEGER PRIMARY KEY, frame INTEGER, pose BLOB)"
+_UNSOLVED = """SELECT id, NULL AS frame, NULL AS pose FROM features WHERE sensors LIKE '%"odometry":[%'"""
+
+SCHEMA = f"BEGIN; {_RECORD} {_DERIVED} {_RETRACTED}; {_POSES}; PRAGMA user_version = {VERSION}; COMMIT;"
+
+# For each older format: what turns a file into the current one, and what makes it look so to a reader.
+MIGRATIONS = {1: (_RETRACTED, _POSES, f"INSERT INTO poses {_UNSOLVED}")}
+VIEWS = {
+    1: ("CREATE TEMP VIEW retracted AS SELECT * FROM loops WHERE 0", f"CREATE TEMP VIEW poses AS {_UNSOLVED}")
+}
 
 # The tables that have a row for each keyframe, under its id.
-RECORD_TABLES = ("keyframes", "features", "landmarks", "thumbnails", "images")
+RECORD_TABLES = ("keyframes", "features", "landmarks", "thumbnails", "images", "poses")
+LOOP_TABLES = ("loops", "retracted")
 MODEL_TABLES = {"vocabulary": ("words",), "place_model": ("places", "patches")}
 ACTIVE_TABLES = ("active", "words", "places", "patches")

@@ -16,7 +16,7 @@ from dbow_loop.features.place_model import COMPONENTS
 from dbow_loop.keyframe import Keyframe, KeyframeEntry
 from dbow_loop.map.culling import Coverage
 from dbow_loop.map.map_file import Access, MapFile, Statement
-from dbow_loop.map.schema import ACTIVE_TABLES, RECORD_TABLES
+from dbow_loop.map.schema import ACTIVE_TABLES, LOOP_TABLES, RECORD_TABLES
 from dbow_loop.result import Evidence, KeyframeInfo, Loop, Pose, PoseKind
 from dbow_loop.sensors import Sensors
 from dbow_loop.vocabulary.vocabulary import Vocabulary
@@ -136,18 +136,44 @@ class Store:
             for *entry, span, cover, score in self.file.rows(query):
                 yield _entry(entry), Coverage(_finite(span), cover and int(cover), _finite(score))
 
-    def loops(self) -> Iterator[StoredLoop]:
-        """In the order of their queries, and for each the best first."""
+    def loops(self, retracted: bool = False) -> Iterator[StoredLoop]:
+        """Those that stand, or else the others: in the order of their queries, each one's best first."""
         infos = {info.id: info for info in self.keyframes()}
         with self.file.reading():
-            for row in self.file.rows("SELECT * FROM loops ORDER BY query_id, score DESC"):
-                query, match, score, evidence, inliers, kind, frame, transform, covariance = row
-                pose = Pose(PoseKind[kind.upper()])
-                if pose.kind is not PoseKind.NONE:
-                    pose = Pose(pose.kind, _array(transform, "<f8", 4, 4), _array(covariance, "<f8", 6, 6))
-                yield StoredLoop(
-                    infos[query], infos[match], score, Evidence[evidence.upper()], inliers, pose, frame
-                )
+            for query, match, *rest in self.file.rows(
+                f"SELECT * FROM {LOOP_TABLES[retracted]} ORDER BY query_id, score DESC"
+            ):
+                yield _loop(infos[query], infos[match], rest)
+
+    def loop(self, query: int, match: int) -> Loop | None:
+        """A loop as it was reported, but for its pixels, which are not stored and so NaN."""
+        if not (
+            row := self.file.row("SELECT * FROM loops WHERE query_id = ? AND match_id = ?", query, match)
+        ):
+            return None
+        with self.file.reading():
+            (first,), (second,) = self.entries(id=query), self.entries(id=match)
+            stored = _loop(first.info, second.info, row[2:])
+            pixels = np.broadcast_to(np.float32(np.nan), (stored.inliers, 2))
+        return Loop(*stored[:4], pixels, pixels, stored.pose, self.sensors(match).odometry)
+
+    def holds(self, key: int) -> bool:
+        return self.file.row("SELECT 1 FROM keyframes WHERE id = ?", key) is not None
+
+    def has_odometry(self, end: int) -> bool:
+        """Whether any keyframe with an id below `end` has."""
+        return self.file.row("SELECT 1 FROM poses WHERE id < ?", end) is not None
+
+    def poses(self) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """Ids, optimised poses and their frames' numbers; None if a keyframe has come since."""
+        if self.file.row("SELECT 1 FROM poses WHERE pose IS NULL"):
+            return None
+        with self.file.reading():
+            rows = list(self.file.rows("SELECT id, frame, pose FROM poses ORDER BY id"))
+            keys, frames = np.array([row[:2] for row in rows], np.int64).reshape(-1, 2).T
+            poses = _array(b"".join(row[2] for row in rows), "<f8", len(rows), 4, 4)
+            _finite(poses.sum())
+        return keys, poses, frames
 
     def column(self, table: str, dtype: str, length: int = -1) -> Iterator[tuple[int, np.ndarray]]:
         """Each id and array of a table that holds one array for a keyframe."""
@@ -248,6 +274,8 @@ def keyframe_rows(
         _blob(features.points, "<f4"),
     )
     yield insertion("active", info.id, *coverage)
+    if keyframe.sensors.odometry is not None:
+        yield insertion("poses", info.id, None, None)
     blobs = {
         "landmarks": _blob(features.landmarks, "<i8"),
         "thumbnails": pictures.jpeg,
@@ -272,6 +300,20 @@ def loop_row(loop: Loop, pose_frame: str) -> Statement:
     return f"INSERT OR REPLACE INTO loops SELECT {', '.join('?' * len(values))} WHERE {both_stored}", values
 
 
+def pose_rows(keys: np.ndarray, poses: np.ndarray, frames: np.ndarray) -> Iterator[Statement]:
+    for key, pose, frame in zip(keys.tolist(), poses, frames.tolist(), strict=True):
+        yield "UPDATE poses SET frame = ?, pose = ? WHERE id = ?", (frame, _blob(pose, "<f8"), key)
+
+
+def retraction_rows(pairs: Iterable[tuple[int, int]]) -> Iterator[Statement]:
+    """Move loops, by query and match. Their queries no longer count as repeats of a place."""
+    for pair in pairs:
+        that_loop = "FROM loops WHERE query_id = ? AND match_id = ?"
+        yield f"INSERT OR REPLACE INTO retracted SELECT * {that_loop}", pair
+        yield f"DELETE {that_loop}", pair
+        yield "UPDATE active SET cover = NULL, cover_score = 0 WHERE id = ?", pair[:1]
+
+
 def insertion(table: str, *values: object) -> Statement:
     return f"INSERT OR REPLACE INTO {table} VALUES ({', '.join('?' * len(values))})", values
 
@@ -282,7 +324,16 @@ def _removal(key: int, tables: Sequence[str], spans: Mapping[int, float]) -> Ite
         ("UPDATE active SET span = ? WHERE id = ?", (span, successor)) for successor, span in spans.items()
     )
     if "keyframes" in tables:
-        yield "DELETE FROM loops WHERE query_id = ? OR match_id = ?", (key, key)
+        for table in LOOP_TABLES:
+            yield f"DELETE FROM {table} WHERE query_id = ? OR match_id = ?", (key, key)
+
+
+def _loop(query: KeyframeInfo, match: KeyframeInfo, row: Sequence[Any]) -> StoredLoop:
+    score, evidence, inliers, kind, frame, transform, covariance = row
+    pose = Pose(PoseKind[kind.upper()])
+    if pose.kind is not PoseKind.NONE:
+        pose = Pose(pose.kind, _array(transform, "<f8", 4, 4), _array(covariance, "<f8", 6, 6))
+    return StoredLoop(query, match, score, Evidence[evidence.upper()], inliers, pose, frame)
 
 
 def _entry(row: Sequence[Any]) -> KeyframeEntry:

@@ -1,8 +1,11 @@
-"""A map's keyframes and loops as CSV, its pose graph as g2o, and the full images that it keeps."""
+"""A map's keyframes and loops as CSV, its pose graph as g2o, its trajectories and full images."""
 
 from pathlib import Path
 
-from dbow_loop.errors import InputError
+import numpy as np
+
+from dbow_loop.errors import InputError, MissingLibraryError
+from dbow_loop.graph.service import solve_map
 from dbow_loop.map.store import Store, StoredLoop
 from dbow_loop.replay import output
 from dbow_loop.replay.details import as_text
@@ -38,18 +41,29 @@ def export_map(path: Path, folder: Path) -> list[str]:
         loops, active = list(store.loops()), {entry.info.id for entry, _ in store.active()}
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file, and the output needs a folder")
-        if store.file.path in [(folder / name).resolve() for name in (KEYFRAMES, output.LOOPS, *GRAPHS)]:
+        trajectories, warnings = _trajectories(store, sensors)
+        names = (KEYFRAMES, output.LOOPS, output.RETRACTED, *GRAPHS, *trajectories)
+        if store.file.path in [(folder / name).resolve() for name in names]:
             raise InputError(f"exporting to {folder} would overwrite the map itself")
         folder.mkdir(parents=True, exist_ok=True)
         rows = (_keyframe_row(info, own, info.id in active) for info, own in sensors.items())
         output.write_table(folder / KEYFRAMES, _KEYFRAME_COLUMNS, rows)
         output.write_table(folder / output.LOOPS, _LOOP_COLUMNS, map(_loop_row, loops))
+        retracted = list(store.loops(retracted=True))
+        output.write_table(folder / output.RETRACTED, _LOOP_COLUMNS, map(_loop_row, retracted))
         odometry, metric = list(odometry_edges(sensors)), list(loop_edges(loops, sensors))
         report = [
             *store.file.notes,
             f"{folder / KEYFRAMES}: {len(sensors)} keyframes",
             f"{folder / output.LOOPS}: {len(loops)} loops",
+            f"{folder / output.RETRACTED}: {len(retracted)} loops",
+            *warnings,
         ]
+        for name, (poses, frame) in trajectories.items():
+            with replacing(folder / name) as file:
+                file.write(output.tum_text(sorted(poses.items())).encode())
+            where = "a frame of its own, as no loops tie it to the map" if frame else "the map frame"
+            report.append(f"{folder / name}: {len(poses)} poses in {where}")
         for name, reader in GRAPHS.items():
             with replacing(folder / name) as file:
                 file.writelines(line.encode() for line in g2o_lines(sensors, odometry, metric, reader))
@@ -67,6 +81,26 @@ def export_map(path: Path, folder: Path) -> list[str]:
                 (folder / IMAGES / f"{key}.png").write_bytes(png)
             report.append(f"{folder / IMAGES}: {images} images")
     return report
+
+
+def _trajectories(
+    store: Store, sensors: dict[KeyframeInfo, Sensors]
+) -> tuple[dict[str, tuple[dict[int, np.ndarray], int]], list[str]]:
+    """By file name, each session's and rig's poses by stamp and the number of their frame; and warnings."""
+    try:
+        keys, poses, frames = store.poses() or solve_map(store, planar=False).solution()
+    except MissingLibraryError as error:
+        return {}, [str(error)]
+    rows = {key: row for row, key in enumerate(keys.tolist())}
+    rigs: dict[int, dict[str, int]] = {}  # numbered from 1 in each session
+    files: dict[str, tuple[dict[int, np.ndarray], int]] = {}
+    for info, own in sensors.items():
+        if info.id in rows:
+            numbers = rigs.setdefault(info.session, {})
+            number = numbers.setdefault(own.rig, len(numbers) + 1)
+            name = f"trajectory_session_{info.session}{f'_{number}' if number > 1 else ''}.tum"
+            files.setdefault(name, ({}, frames[rows[info.id]]))[0][info.stamp_ns] = poses[rows[info.id]]
+    return files, []
 
 
 def _keyframe_row(info: KeyframeInfo, sensors: Sensors, active: bool) -> dict[str, object]:

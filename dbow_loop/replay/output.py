@@ -1,7 +1,8 @@
 """The files that a run writes."""
 
 import csv
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from io import StringIO
 from pathlib import Path
@@ -10,18 +11,20 @@ import numpy as np
 
 from dbow_loop.config import Config
 from dbow_loop.errors import InputError
+from dbow_loop.graph.trajectory import Trajectory
 from dbow_loop.map.store import StoredLoop
 from dbow_loop.parameter_file import write_config
 from dbow_loop.replay.csv_table import start_table
 from dbow_loop.replay.details import FRAME_COLUMNS, FRAMES, MATCH_COLUMNS, MATCHES, frame_row, match_row
 from dbow_loop.replay.stamps import format_stamp
 from dbow_loop.result import Loop, PoseKind, Result
+from dbow_loop.support import rigid
 from dbow_loop.support.array_file import replacing
 
 Row = Mapping[str, object]
 
 LOOPS, RETRACTED, CANDIDATES = "loops.csv", "retracted.csv", "candidates.csv"
-PARAMETERS = "params_used.yaml"
+PARAMETERS, TRAJECTORY, ODOMETRY = "params_used.yaml", "trajectory.tum", "odometry.tum"
 METRICS, REPORT = "metrics.json", "report.html"  # which `eval` adds
 POSE_COLUMNS = ("tx", "ty", "tz", "qx", "qy", "qz", "qw")
 _COVARIANCE = tuple(f"cov_{row}{column}" for row in range(6) for column in range(row, 6))
@@ -32,43 +35,72 @@ COLUMNS = (
 _RUN_COLUMNS = (*COLUMNS, "reported_index")
 
 
-@contextmanager
-def run_output(folder: Path, config: Config) -> Iterator[Callable[[str, Result], None]]:
-    """Give a function that writes one frame's result, under the frame's name.
+class RunOutput:
+    """Takes a run's results, within `run_output`."""
 
-    Files are named *.partial until the run succeeds, so a failed one neither destroys an earlier run nor
+    def __init__(self, folder: Path, files: ExitStack) -> None:
+        self.partial: dict[str, Path] = {}  # by the name that each file will get
+        self.retracted: dict[tuple[str, ...], Row] = {}
+        self._folder, self._tables = folder, {}
+        columns = {FRAMES: FRAME_COLUMNS, MATCHES: MATCH_COLUMNS}
+        for name, own in (columns | dict.fromkeys((CANDIDATES, RETRACTED, LOOPS), _RUN_COLUMNS)).items():
+            file = files.enter_context(self.path(name).open("w", newline="", encoding="utf-8"))
+            self._tables[name] = start_table(file, own)
+
+    def path(self, name: str) -> Path:
+        return self.partial.setdefault(name, self._folder / f"{name}.partial")
+
+    def write(self, name: str, result: Result) -> None:
+        """One frame's result, under the frame's name."""
+        self._tables[FRAMES].writerow(frame_row(name, result))
+        self._tables[MATCHES].writerows(map(match_row, result.loops))
+        reported = {"reported_index": result.keyframe and result.keyframe.index}
+        self._tables[LOOPS].writerows(loop_row(loop) | reported for loop in result.loops)
+        self._tables[CANDIDATES].writerows(loop_row(loop) | reported for loop in result.candidates)
+        self.retract(result.retracted)
+
+    def retract(self, loops: Iterable[Loop]) -> None:
+        self.retracted.update((_pair(row), row) for row in map(loop_row, loops))
+
+    def write_trajectory(self, trajectory: Trajectory) -> None:
+        """The second rig's files are trajectory_2.tum and odometry_2.tum, and so on."""
+        for number, rig in enumerate(trajectory.rigs, 1):
+            rows, suffix = list(trajectory.rows(rig)), f"_{number}." if number > 1 else "."
+            for name, column in ((TRAJECTORY, "pose"), (ODOMETRY, "odometry")):
+                text = tum_text((row.stamp_ns, getattr(row, column)) for row in rows)
+                self.path(name.replace(".", suffix)).write_text(text)
+
+
+@contextmanager
+def run_output(folder: Path, config: Config) -> Iterator[RunOutput]:
+    """Files are named *.partial until the run succeeds, so a failed one neither destroys an earlier run nor
     passes for a whole one, and what it did find is kept.
     """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and the output needs a folder")
     folder.mkdir(parents=True, exist_ok=True)
-    columns = {FRAMES: FRAME_COLUMNS, MATCHES: MATCH_COLUMNS}
-    columns |= dict.fromkeys((CANDIDATES, RETRACTED, LOOPS), _RUN_COLUMNS)
-    retracted: dict[tuple[str, ...], Row] = {}
-    partial = {name: folder / f"{name}.partial" for name in (PARAMETERS, *columns)}
-    write_config(config, partial[PARAMETERS])
-    with ExitStack() as stack:
-        tables = {}
-        for name in columns:
-            file = stack.enter_context(partial[name].open("w", newline="", encoding="utf-8"))
-            tables[name] = start_table(file, columns[name])
-
-        def write(name: str, result: Result) -> None:
-            tables[FRAMES].writerow(frame_row(name, result))
-            tables[MATCHES].writerows(map(match_row, result.loops))
-            reported = {"reported_index": result.keyframe and result.keyframe.index}
-            tables[LOOPS].writerows(loop_row(loop) | reported for loop in result.loops)
-            tables[CANDIDATES].writerows(loop_row(loop) | reported for loop in result.candidates)
-            retracted.update((_pair(row), row) for row in map(loop_row, result.retracted))
-
-        yield write
-    if retracted:
-        _move_rows(retracted, partial[LOOPS], partial[RETRACTED])
+    with ExitStack() as files:
+        output = RunOutput(folder, files)
+        write_config(config, output.path(PARAMETERS))
+        yield output
+    if output.retracted:
+        _move_rows(output.retracted, output.path(LOOPS), output.path(RETRACTED))
     if (folder / LOOPS).exists():  # these would pass for the new run's
-        for name in (METRICS, REPORT):
+        stale = [METRICS, REPORT]
+        for odometry in folder.glob("odometry*.tum"):  # a run writes pairs, so a lone file is the user's
+            pair = [odometry.name, odometry.name.replace("odometry", "trajectory")]
+            if re.fullmatch(r"odometry(_\d+)?", odometry.stem) and (folder / pair[1]).exists():
+                stale += pair
+        for name in stale:
             (folder / name).unlink(missing_ok=True)
-    for name, path in partial.items():
-        path.replace(folder / name)
+    for name in sorted(output.partial, key=lambda name: name == LOOPS):  # which marks a run as whole
+        output.path(name).replace(folder / name)
+
+
+def tum_text(poses: Iterable[tuple[int, np.ndarray]]) -> str:
+    """Stamped poses as lines of `seconds x y z qx qy qz qw`."""
+    rows = ([format_stamp(stamp), *map("{:.9f}".format, rigid.to_values(pose))] for stamp, pose in poses)
+    return "".join(" ".join(row) + "\n" for row in rows)
 
 
 def _move_rows(retracted: dict[tuple[str, ...], Row], source: Path, target: Path) -> None:

@@ -1,8 +1,10 @@
 """What a run found, and what stopped the other frames."""
 
 from collections import Counter
+from collections.abc import Sized
 
 from dbow_loop.errors import InputError
+from dbow_loop.graph.trajectory import Trajectory
 from dbow_loop.result import PoseKind, Result, Stage
 
 _UNUSABLE = (Stage.INPUT, Stage.LATE, Stage.STALLED)
@@ -18,6 +20,7 @@ class Summary:
         self.loops = 0
         self._late = 0
         self._retracted = 0
+        self._graph: list[str] = []
         self._sessions: set[int] = set()
         self._stages = Counter[Stage]()
         self._parameters: dict[Stage, set[str]] = {stage: set() for stage in Stage}
@@ -43,6 +46,13 @@ class Summary:
             if reason.stage in _UNUSABLE and len(self._unusable) < _NAMED_FRAMES:
                 self._unusable.append(f"{name}: {reason}")
 
+    def conclude(self, retracted: Sized, trajectory: Trajectory) -> None:
+        """Note what the pose graph made of the whole run."""
+        self._retracted += len(retracted)
+        self._graph = [f"Keyframes with a pose in trajectory.tum: {len(trajectory.poses)}"]
+        if count := trajectory.unjoined:
+            self._graph.append(f"No loops tie {count} of them to the map, so they keep a frame of their own.")
+
     def check_usable(self) -> None:
         """Raise InputError where "no loops" would be a false verdict on the input."""
         if self._stages[Stage.STALLED] and self.keyframes <= 1:
@@ -57,6 +67,7 @@ class Summary:
             lines.append(f"{self._late} of the loops were reported by a later keyframe than their own.")
         if self._retracted:
             lines.append(f"The pose graph contradicts {self._retracted} loops; they are in retracted.csv.")
+        lines += self._graph
         if len(self._sessions) > 1:
             lines.append(f"Time jumped back, so there are {len(self._sessions)} sessions.")
         lines += [

@@ -3,7 +3,7 @@
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 from threading import Lock
@@ -24,7 +24,7 @@ COUNTS = (
     *("lost", "received", "processed", "dropped", "paused", "ignored", "failed"),
     *("unusable", "late", "stamp gaps"),
     *(f"with {name}" for name in _AUXILIARIES),
-    *("keyframes", "erased", "loops", "metric loops"),
+    *("keyframes", "erased", "loops", "metric loops", "retracted"),
 )
 
 
@@ -47,7 +47,7 @@ class Health:
         self._problems: dict[str, _Problem] = {}
         self._seconds: deque[float] = deque(maxlen=100)
         self._gaps = StampGaps()
-        self._last_reason = ""
+        self._last_reason, self._pose = "", "none"
         self._map: dict[str, object] = {}
         self._fault: str | None = None
 
@@ -105,6 +105,18 @@ class Health:
             self._log.error(fault)
         self._map, self._fault = {"mode": mode, "session": session, "keyframes in map": keyframes}, fault
 
+    def pose_is(self, is_localized: bool | None) -> None:
+        """None means that there is no odometry, or no pose graph."""
+        state = "none" if is_localized is None else "localised" if is_localized else "lost"
+        if state not in (self._pose, "none"):
+            self._log.info(f"the robot is {state}")
+        self._pose = state
+
+    def retracted(self, loops: Sequence[Loop]) -> None:
+        self.count("retracted", len(loops))
+        for loop in loops:
+            self._log.info(f"retracted: the loop from keyframe {loop.query.id} to keyframe {loop.match.id}")
+
     def processed(self, frame: Frame, result: Result, is_stored: bool, seconds: float) -> None:
         with self._lock:
             self._seconds.append(seconds)
@@ -136,9 +148,11 @@ class Health:
                 **self._counts,
                 "ms per frame": f"{1000 * fmean(self._seconds or [0]):.1f}",
             }
-        values |= {**self._map, "waiting": waiting, "last reason": self._last_reason}
+        values |= {**self._map, "pose": self._pose, "waiting": waiting, "last reason": self._last_reason}
         if is_paused:
             values["mode"] = "paused"
+        if self._pose == "lost":
+            problems.append((_WARN, "lost: no loops confirm where the robot is in the map"))
         if fault := self._fault:  # it stays for as long as it lasts
             problems.insert(0, (_ERROR, fault))
         status = DiagnosticStatus(

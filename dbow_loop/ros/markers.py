@@ -14,7 +14,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 from dbow_loop.result import KeyframeInfo, Loop
 
 _MOST = 2000  # points of a path, and loops, which bounds memory and the time to draw
-_PATH_COLOUR, _LOOP_COLOUR = ColorRGBA(r=0.2, g=0.6, b=1.0, a=1.0), ColorRGBA(r=0.2, g=0.9, b=0.2, a=1.0)
+PATH_COLOUR, LOOP_COLOUR = ColorRGBA(r=0.2, g=0.6, b=1.0, a=1.0), ColorRGBA(r=0.2, g=0.9, b=0.2, a=1.0)
 _WIDTH = 0.03  # metres
 
 Key = tuple[str, int]  # a keyframe's frame_id and stamp
@@ -69,6 +69,11 @@ class Markers:
                 self._trails[frame_id].positions.pop(stamp_ns, None)
             self._loops = deque((ends for ends in self._loops if (frame_id, stamp_ns) not in ends[:2]), _MOST)
 
+    def retract(self, loops: Iterable[Loop]) -> None:
+        pairs = {(_key(loop.query), _key(loop.match)) for loop in loops}
+        with self._lock:
+            self._loops = deque((ends for ends in self._loops if ends[:2] not in pairs), _MOST)
+
     def clear(self) -> None:
         with self._lock:
             self._trails.clear()
@@ -85,15 +90,20 @@ class Markers:
         for name, (world, positions) in trails.items():
             ends = [end for query, _, *pair in loops if query[0] == name for end in pair]
             for title, kind, colour, points in (
-                ("path", Marker.LINE_STRIP, _PATH_COLOUR, positions),
-                ("loops", Marker.LINE_LIST, _LOOP_COLOUR, ends),
+                ("path", Marker.LINE_STRIP, PATH_COLOUR, positions),
+                ("loops", Marker.LINE_LIST, LOOP_COLOUR, ends),
             ):
                 if len(points) > 1:  # RViz shows an error for less than a line
-                    marker = Marker(header=Header(frame_id=world), ns=f"{name} {title}", type=kind)
-                    marker.color, marker.scale.x = colour, _WIDTH
-                    marker.points = [Point(x=x, y=y, z=z) for x, y, z in np.array(points).tolist()]
-                    markers.append(marker)
+                    markers.append(to_marker(world, f"{name} {title}", kind, colour, np.array(points)))
         self._publisher.publish(MarkerArray(markers=markers))
+
+
+def to_marker(frame_id: str, name: str, kind: int, colour: ColorRGBA, points: np.ndarray) -> Marker:
+    marker = Marker(header=Header(frame_id=frame_id), ns=name, type=kind, color=colour)
+    marker.scale.x = _WIDTH
+    marker.scale.y = _WIDTH if kind == Marker.POINTS else 0.0  # RViz warns of one on a line
+    marker.points = [Point(x=x, y=y, z=z) for x, y, z in points.tolist()]
+    return marker
 
 
 def _key(keyframe: KeyframeInfo) -> Key:

@@ -17,6 +17,7 @@ from std_srvs.srv import SetBool, Trigger
 
 from dbow_loop.errors import FrameError
 from dbow_loop.frame import Frame
+from dbow_loop.inputs.messages import stamp_of
 from dbow_loop.inputs.synchronizer import synchronizers
 from dbow_loop.ros.camera import Camera, Joined
 from dbow_loop.ros.health import Health
@@ -26,7 +27,9 @@ from dbow_loop.ros.markers import Markers
 from dbow_loop.ros.messages import fits_header
 from dbow_loop.ros.outputs import HISTORY
 from dbow_loop.ros.parameters import ConfiguredNode
+from dbow_loop.ros.poses import Broadcaster
 from dbow_loop.ros.topics import IMAGE, camera_topics
+from dbow_loop.ros.tracking import Tracking
 from dbow_loop.ros.transforms import Transforms
 from dbow_loop.ros.worker import Worker
 
@@ -40,8 +43,13 @@ class LoopNode(ConfiguredNode):
         super().__init__(arguments)
         all_topics = camera_topics(self, self.config)  # a bad name should not cost the map a session
         self._health, self._markers = Health(self), Markers(self)
-        self._jobs = Jobs(self, self.config, self._health, self._markers)
+        self._broadcaster = Broadcaster(self, self.config) if self.config.publish_tf else None
+        self._tracking = Tracking(self, self.config, self._health, self._broadcaster)
         self._worker = Worker()
+        self._jobs = Jobs(self, self.config, self._health, self._markers, self._tracking, self._queue)
+        self._worker.start()
+        if self._broadcaster:
+            self._broadcaster.start()
         self._is_paused = False
 
         joining = synchronizers(self.config, [t.camera for t in all_topics], self._warn_of_joining)
@@ -62,6 +70,7 @@ class LoopNode(ConfiguredNode):
 
     def close(self) -> None:
         self._worker.stop()
+        self._tracking.close()
         self._jobs.close()
         self.destroy_node()
 
@@ -77,6 +86,8 @@ class LoopNode(ConfiguredNode):
         self._worker.add(partial(self._health.guarded(job), *arguments), holds_frame)
 
     def _admit(self, header: Header) -> bool:
+        if self._broadcaster:
+            self._broadcaster.hear(stamp_of(header))
         # Frames are dropped on arrival, so that a burst which a late auxiliary input sets free loses none.
         if self._is_paused:
             self._health.count("paused")
@@ -95,7 +106,7 @@ class LoopNode(ConfiguredNode):
         if not fits_header(frame.stamp_ns):  # no output could name it
             frame = Frame(_refuse_stamp, frame.stamp_ns, frame.camera)
         if frame.keyframe is False:  # it is only counted, so its data need not wait
-            frame = Frame(None, frame.stamp_ns, frame.camera, keyframe=False)
+            frame = replace(frame, image=None, features=None, depth=None, right=None)
         self._queue(self._jobs.process, replace(joined, frame=frame), holds_frame=frame.keyframe is not False)
 
     def _on_timer(self) -> None:
@@ -105,6 +116,7 @@ class LoopNode(ConfiguredNode):
         self._erasures.follow_publishers()
         self._health.publish(self._worker.waiting, self._is_paused)
         self._markers.publish()
+        self._queue(self._jobs.tick)
 
     def _serve(self, name: str, action: Callable[[], str]) -> None:
         self.create_service(Trigger, f"~/{name}", lambda *_: Trigger.Response(success=True, message=action()))

@@ -7,13 +7,14 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from nav_msgs.msg import Path
 from rclpy.duration import Duration
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.publisher import Publisher
 from sensor_msgs.msg import Image, PointCloud2
 from std_msgs.msg import Header, UInt32
 
 from dbow_loop.result import KeyframeInfo, Loop, by_query
 from dbow_loop.ros import tables
-from dbow_loop.ros.messages import keyframe_header, to_cloud, to_image, to_path
+from dbow_loop.ros.inputs import latched
+from dbow_loop.ros.messages import fits_header, keyframe_header, to_cloud, to_image, to_path
 from dbow_loop.verification.drawing import draw_match
 
 HISTORY = 1000  # messages that a slow subscriber may fall behind
@@ -29,13 +30,14 @@ class Outputs:
         self._pose_frame, self._thumbnail = pose_frame, thumbnail
         self._loops = node.create_publisher(Path, "~/loops", HISTORY)
         self._details = node.create_publisher(PointCloud2, "~/loop_details", HISTORY)
+        self._retracted = node.create_publisher(Path, "~/retracted", HISTORY)
+        self._retracted_details = node.create_publisher(PointCloud2, "~/retracted_details", HISTORY)
         self._matches = node.create_publisher(PointCloud2, "~/matches", HISTORY)
         self._keyframes = node.create_publisher(Header, "~/keyframes", HISTORY)
         self._processed = node.create_publisher(Header, "~/processed", HISTORY)
         self._pictures = node.create_publisher(Image, "~/debug_image", PICTURE_HISTORY)
         self._places = node.create_publisher(DiagnosticArray, "~/places", HISTORY)
-        latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        self._session = node.create_publisher(UInt32, "~/session", latched)
+        self._session = node.create_publisher(UInt32, "~/session", latched(1))
 
     def start_session(self, session: int) -> None:
         self._session.publish(UInt32(data=session))
@@ -44,18 +46,28 @@ class Outputs:
         """Publish the loops, each under its own query, and then the keyframe, if the map holds it."""
         groups = by_query(loops)
         for query, own in groups.items():
-            header = keyframe_header(query)
-            # A header cannot name a keyframe of another session, whose stamps may have been used again.
-            if current := [loop for loop in own if loop.match.session == query.session]:
-                self._loops.publish(to_path(header, current))
-            self._details.publish(to_cloud(header, tables.loop_details(own, self._pose_frame)))
-            self._matches.publish(to_cloud(header, tables.matches(own)))
+            self._announce(own, query.session, self._loops, self._details)
+            self._matches.publish(to_cloud(keyframe_header(query), tables.matches(own)))
         if is_stored:
             self._keyframes.publish(keyframe_header(keyframe))
         if groups and self._pictures.get_subscription_count():
             best = [*groups.values()][-1][0]  # of the newest query
             picture = draw_match(best, self._thumbnail(best.query), self._thumbnail(best.match))
             self._pictures.publish(to_image(keyframe_header(best.query), picture))
+
+    def retract(self, loops: Sequence[Loop], session: int) -> None:
+        for own in by_query(loops).values():
+            self._announce(own, session, self._retracted, self._retracted_details)
+
+    def _announce(self, loops: Sequence[Loop], session: int, paths: Publisher, details: Publisher) -> None:
+        """Publish the loops of one query."""
+        if not fits_header(loops[0].query.stamp_ns):  # of a map that was made offline
+            return
+        header = keyframe_header(loops[0].query)
+        # A header cannot name a keyframe of another session, whose stamps may have been used again.
+        if current := [loop for loop in loops if loop.match.session == loop.query.session == session]:
+            paths.publish(to_path(header, current))
+        details.publish(to_cloud(header, tables.loop_details(loops, self._pose_frame)))
 
     def name_place(self, keyframe: KeyframeInfo, labels: Sequence[tuple[str, float]]) -> None:
         """Publish a keyframe's labels with their scores, best first."""
@@ -69,5 +81,6 @@ class Outputs:
 
     def flush(self) -> None:
         """Give subscribers a moment to receive the last loops, which would vanish with the node."""
-        for publisher in (self._loops, self._details, self._matches, self._keyframes):
+        retractions = self._retracted, self._retracted_details
+        for publisher in (self._loops, self._details, self._matches, self._keyframes, *retractions):
             publisher.wait_for_all_acked(Duration(seconds=0.3))

@@ -8,13 +8,16 @@ Job = Callable[[], object]
 
 
 class Worker:
-    """Runs jobs one at a time, in order of arrival. One thread adds them, and only `stop` waits."""
+    """Runs jobs one at a time, in order of arrival. Only one thread may add frames. Only `stop` waits."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str = "detector") -> None:
         self._jobs: SimpleQueue[tuple[Job, bool]] = SimpleQueue()
         self._added = self._started = 0  # frames; each count is written by one thread
         self._stopping = False
-        self._thread = Thread(target=self._run, name="detector", daemon=True)
+        self._thread = Thread(target=self._run, name=name, daemon=True)
+
+    def start(self) -> None:
+        """Jobs that were added before wait until now."""
         self._thread.start()
 
     @property
@@ -24,7 +27,8 @@ class Worker:
 
     def add(self, job: Job, holds_frame: bool = False) -> None:
         """Queue a job, which must not raise."""
-        self._added += holds_frame
+        if holds_frame:
+            self._added += 1
         self._jobs.put((job, holds_frame))
 
     def stop(self) -> None:
