@@ -38,6 +38,8 @@
   <exec_depend condition="$ROS_DISTRO != jazzy and $ROS_DISTRO != kilted">python3-numba</exec_depend>
   <exec_depend condition="$ROS_DISTRO == humble">python3-rosbags-pip</exec_depend>
 
+  <!-- GTSAM's Python module comes from pip on every distribution. Without it there are loops but no poses. -->
+
   <test_depend>python3-hypothesis</test_depend>
   <test_depend>python3-pytest</test_depend>
 

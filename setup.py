@@ -11,6 +11,7 @@ MANIFEST = ElementTree.parse("package.xml")
 # colcon inspects the package with the first and builds it with one of the others. pip uses none of them.
 BY_COLCON = not {"--dry-run", "install", "develop"}.isdisjoint(sys.argv)
 LIBRARIES = [
+    "gtsam>=4.2",
     "Jinja2>=3.0",
     "joblib>=0.17",
     "lz4",
@@ -18,6 +19,7 @@ LIBRARIES = [
     "mcap>=1.2",
     "numba>=0.55",
     "numpy>=1.21",
+    "numpy<2; python_version < '3.11'",  # the only GTSAM for Python 3.10 crashes beside NumPy 2
     "opencv-python-headless>=4.5.4",
     "PyYAML>=5.4",
     "rosbags>=0.11.9",
@@ -69,7 +71,6 @@ setup(
         # For the demo and the tests where ROS is not installed. The wheels exist for this platform only.
         "ros": [f"{wheel}; sys_platform == 'linux' and platform_machine == 'x86_64'" for wheel in ROS_WHEELS],
         "dask": ["dask[distributed]"],  # for `tune --scheduler`
-        "gtsam": ["gtsam>=4.2"],  # for examples/pose_graph.py
         "test": ["dask[distributed]", "hypothesis", "pytest", "setuptools"],
         "lint": ["mypy", "ruff", "types-PyYAML", "types-tqdm"],
     },

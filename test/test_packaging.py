@@ -40,8 +40,10 @@ def test_the_version_is_the_same_everywhere():
 
 def test_the_manifest_names_everything_that_is_imported():
     tops = {name.split(".")[0] for path in MODULES for name in imports(path)}
-    # llvmlite comes with numba and lz4 with rosbags; distributed is an extra; rosdep has no mcap.
-    libraries = tops - sys.stdlib_module_names - {"dbow_loop", "llvmlite", "lz4", "distributed", "mcap"}
+    # llvmlite comes with numba and lz4 with rosbags; distributed is an extra; rosdep lacks the last two.
+    libraries = (
+        tops - sys.stdlib_module_names - {"dbow_loop", "llvmlite", "lz4", "distributed", "mcap", "gtsam"}
+    )
     keys = {"cv2": "python3-opencv", "rosbags": "python3-rosbags-pip"}
     needed = {keys.get(name, name if is_ros(name) else f"python3-{name}") for name in libraries}
     assert {"rclpy", "python3-numba"} <= needed <= {key.text for key in MANIFEST.iter("exec_depend")}

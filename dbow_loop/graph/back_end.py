@@ -6,7 +6,6 @@ The graph may answer late. A pose is therefore its last answer, carried on by th
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import dropwhile
 from typing import NamedTuple
 
 import numpy as np
@@ -314,7 +313,7 @@ class BackEnd:
         for name, key, values in answer.get("estimates", ()):
             rig = self._rigs.get(name)
             if rig and not rig.localizer and rig.unanswered and rig.unanswered[0][0] <= key:
-                rig.unanswered = deque(dropwhile(lambda entry, key=key: entry[0] < key, rig.unanswered))
+                rig.unanswered = deque(entry for entry in rig.unanswered if entry[0] >= key)
                 rig.estimate = values and Estimate(*values)
                 for _, step in list(rig.unanswered)[1:]:
                     rig.estimate = rig.estimate and rig.estimate.moved(step, self._drift)

@@ -1,19 +1,16 @@
 """The pose graph behind requests and answers that are plain data, so that it can live in another process."""
 
-import shlex
-import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
 from importlib import import_module
 from typing import Any
-
-import numpy as np
 
 from dbow_loop.errors import DbowLoopError, MissingLibraryError
 from dbow_loop.graph.odometry import Step
 from dbow_loop.graph.pose_graph import Constraint, PoseGraph
 from dbow_loop.graph.stored import load_graph
 from dbow_loop.map.store import Store
+from dbow_loop.support.installing import pip_command
 
 Answer = dict[str, Any]
 
@@ -60,8 +57,8 @@ def require_gtsam() -> None:
     try:
         import_module("gtsam")
     except ImportError as error:
-        # NumPy is pinned because a newer one would break the ROS packages that were built against it.
-        command = shlex.join([sys.executable, "-m", "pip", "install", "gtsam", f"numpy=={np.__version__}"])
+        # It needs only NumPy. Newer versions of what it asks for would break ROS's own packages.
+        command = pip_command("gtsam", "--no-deps")
         raise MissingLibraryError(
             f"no pose graph without GTSAM ({error}); to get it, run: {command}"
         ) from None

@@ -79,7 +79,7 @@ class Solver:
         misses = (rigid.between(ends[edge.match] @ edge.transform, ends[edge.query]) for edge in edges)
         if any(rigid.lengths(miss)[1] > _FAR_TURN for miss in misses):
             return False
-        graph, removed, guess = gtsam.NonlinearFactorGraph(), [], {}
+        graph, removed, guess = gtsam.NonlinearFactorGraph(), [], dict[Node, np.ndarray]()
         for chain, indexes in _ends(edges).items():
             old = self._variables[chain]
             new = {i for i in indexes | self._needed(chain, old[-1], max(indexes)) if not _holds(old, i)}
@@ -228,13 +228,13 @@ def _values(poses: dict[Node, np.ndarray]) -> gtsam.Values:
     return values
 
 
-def _between(edge: Edge, kernel: object = None) -> gtsam.BetweenFactorPose3:
-    noise = gtsam.noiseModel.Gaussian.Covariance((edge.covariance / _UNITS)[_ROTATION_FIRST])
-    noise = noise if kernel is None else gtsam.noiseModel.Robust.Create(kernel, noise)
+def _between(edge: Edge, is_robust: bool = False) -> gtsam.BetweenFactorPose3:
+    noise: gtsam.noiseModel.Base = gtsam.noiseModel.Gaussian.Covariance((edge.covariance / _UNITS)[_ROTATION_FIRST])
+    if is_robust:
+        noise = gtsam.noiseModel.Robust.Create(gtsam.noiseModel.mEstimator.Huber.Create(_HUBER), noise)
     return gtsam.BetweenFactorPose3(_key(edge.match), _key(edge.query), _pose3(edge.transform), noise)
 
 
 def _loop(edge: Edge) -> gtsam.BetweenFactorPose3:
     """Huber's kernel bounds the pull of a poor pose. One that gave up on large errors would close no loop."""
-    kernel = gtsam.noiseModel.mEstimator.Huber.Create(_HUBER)
-    return _between(edge._replace(covariance=edge.covariance + _LOOP_FLOOR), kernel)
+    return _between(edge._replace(covariance=edge.covariance + _LOOP_FLOOR), is_robust=True)

@@ -2,14 +2,12 @@
 
 import gc
 import os
-import shlex
 import signal
 import sys
-import sysconfig
 from importlib import import_module
-from pathlib import Path
 
 from dbow_loop.errors import DbowLoopError
+from dbow_loop.support.installing import pip_command
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -87,11 +85,8 @@ def _command_to_install_numba() -> str:
     import numpy
 
     # NumPy is pinned because a newer one would break the ROS packages that were built against it.
-    command = [sys.executable, "-m", "pip", "install", "numba", f"numpy=={numpy.__version__}"]
-    command.append("coverage>=7.6.1")  # colcon's Debian packages bring an older one, which breaks numba
-    if sys.prefix == sys.base_prefix and Path(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED").exists():
-        command += ["--user", "--break-system-packages"]
-    return shlex.join(command)
+    # colcon's Debian packages bring an older coverage, which breaks numba.
+    return pip_command("numba", f"numpy=={numpy.__version__}", "coverage>=7.6.1")
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ def test_info(maps, capsys):
     first, second, loops = maps
     text = command(capsys, "info", first)
     for part in (
-        "format 1",
+        "format 2",
         "keyframes: 18 (18 active, 4 with full images)",
         f"loops: {len(loops)} ({len(loops)} between sessions",
         "(the one that ships)",

@@ -221,5 +221,6 @@ def test_without_odometry_gtsam_is_not_imported():
     code = """import sys, numpy, dbow_loop
 with dbow_loop.LoopDetector() as detector:
     result = detector.process(numpy.random.default_rng(0).integers(0, 256, (240, 320), "u1"), 0)
-assert result.keyframe and result.pose is None and "graph" not in result.seconds and "gtsam" not in sys.modules"""
+assert result.keyframe and result.pose is None and "graph" not in result.seconds
+assert "gtsam" not in sys.modules"""
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import cv2
@@ -10,6 +11,7 @@ import pytest
 from map_samples import contents, detector, frames, run, sql
 
 from dbow_loop.cli.main import main
+from dbow_loop.map.map_file import Access
 from dbow_loop.map.schema import VERSION
 from dbow_loop.map.store import Store
 from dbow_loop.result import PoseKind
@@ -74,3 +76,22 @@ def test_a_new_map_has_the_format_of_the_newest_sample(tmp_path):
 
     run(tmp_path / "new.db", frames(0, 1, metric=True))
     assert layout(tmp_path / "new.db") == layout(sample(VERSION, tmp_path)), "this needs a new VERSION"
+
+
+@pytest.mark.parametrize("version", range(1, VERSION))
+def test_a_writer_migrates_a_sample_and_loses_nothing(version, tmp_path):
+    path = sample(version, tmp_path)
+    tables = [name for (name,) in sql(path, "SELECT name FROM sqlite_master WHERE type = 'table'")]
+    before = [sql(path, f"SELECT * FROM {table}") for table in tables]
+    with closing(Store(path, Access.WRITE)) as store:
+        store.file.start_writing()
+        # As a crash would leave it, with the migration in the log alone.
+        for suffix in ("", "-wal"):
+            shutil.copy(f"{path}{suffix}", f"{tmp_path}/crashed.db{suffix}")
+    for file in (path, tmp_path / "crashed.db"):
+        with Store.inspect(file) as store:
+            assert store.file.version() == VERSION and not store.file.notes
+        assert [sql(file, f"SELECT * FROM {table}") for table in tables] == before
+        assert sql(file, "SELECT * FROM poses") == [(key, None, None) for key in (0, 1, 2, 4)]
+    schema = "SELECT name, sql FROM sqlite_master ORDER BY name"
+    assert sql(path, schema) == sql(sample(VERSION, tmp_path), schema)
