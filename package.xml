@@ -31,12 +31,12 @@
   <exec_depend>python3-sklearn</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
-  <exec_depend>python3-zstandard</exec_depend>
 
-  <!-- Where these two are left out, they come from pip: see docs/install.md.
+  <!-- Where these three are left out, they come from pip: see docs/install.md.
        Ubuntu 24.04 has no numba, and from that release on rosdep may not call pip. -->
   <exec_depend condition="$ROS_DISTRO != jazzy and $ROS_DISTRO != kilted">python3-numba</exec_depend>
   <exec_depend condition="$ROS_DISTRO == humble">python3-rosbags-pip</exec_depend>
+  <exec_depend condition="$ROS_DISTRO == humble">mcap-ros2-support</exec_depend> <!-- brings mcap -->
 
   <!-- GTSAM's Python module comes from pip on every distribution. Without it there are loops but no poses. -->
 

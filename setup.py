@@ -26,7 +26,6 @@ LIBRARIES = [
     "scikit-learn>=1.0",
     "scipy>=1.8",
     "tqdm>=4.57",
-    "zstandard",
 ]
 ROS_WHEELS = [
     "ros-rclpy[fastrtps]",

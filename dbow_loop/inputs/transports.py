@@ -2,7 +2,10 @@
 
 import re
 import struct
+import sys
 import zlib
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +25,11 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _VIDEO = re.compile(r"h\.?26[456]|x26[45]|hevc|av1|vp[89]|theora|mpeg", re.IGNORECASE)
 _ZSTD_HEADER = struct.Struct("<II?II")  # height, width, is_bigendian, step, length of the encoding's name
 _DEPTH_HEADER = struct.Struct("<4xff")  # the scale and offset of quantised inverse depth
+
+
+def zstd() -> Any:
+    """The module that rosbags uses, and installs where Python lacks it. rosdep has a key for no other."""
+    return import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
 
 def decode_transported(data: Buffer, format: str) -> np.ndarray:
@@ -75,12 +83,12 @@ def _unpack_zstd(content: bytes) -> tuple[bytes, int, int, int, str, bool]:
 
 def _unzstd(packed: bytes, limit: int) -> bytes:
     try:
-        import zstandard
+        module = zstd()
     except ImportError:
-        raise FrameError("zstd images need the Python package zstandard, which is not installed") from None
+        raise FrameError("zstd images need the Python package backports.zstd, which is missing") from None
     try:
-        return zstandard.ZstdDecompressor().stream_reader(packed).read(limit)
-    except zstandard.ZstdError:
+        return module.ZstdDecompressor().decompress(packed, limit)
+    except module.ZstdError:
         raise FrameError("the zstd image is damaged") from None
 
 

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from dbow_loop.errors import FrameError
-from dbow_loop.inputs.transports import ZSTD_MAGIC
+from dbow_loop.inputs.transports import ZSTD_MAGIC, zstd
 from dbow_loop.map.rosbag2_rows import has_write_ahead_log
 from dbow_loop.replay import salvage
 from dbow_loop.replay.salvage import Message, Topic
@@ -70,7 +70,7 @@ class BagFile:
             if self._is_ros1:
                 return types.deserialize_ros1(data, message_type)
             if data[:4] == ZSTD_MAGIC:  # compressed by message; CDR starts with a zero
-                data = salvage.zstd().decompress(data)
+                data = zstd().decompress(data)
             return types.deserialize_cdr(data, message_type)
         except Exception as error:
             raise FrameError("the message is damaged") from error
@@ -98,14 +98,13 @@ class BagFile:
         if not self._path.suffix.lower().startswith(".zst"):
             yield self._path
             return
-        zstd = salvage.zstd()
         with TemporaryDirectory(prefix="dbow_loop_") as folder:
             plain = Path(folder, self._path.stem)
-            with zstd.open(self._path) as source, plain.open("wb") as target:
+            with zstd().open(self._path) as source, plain.open("wb") as target:
                 try:
                     while block := source.read1(2**20):
                         target.write(block)
-                except (EOFError, zstd.ZstdError):
+                except (EOFError, zstd().ZstdError):
                     self._damaged()
             yield plain
 

@@ -5,11 +5,9 @@ by mcap and rosbags. Their readers would give up a whole chunk that is cut, or a
 """
 
 import bz2
-import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from importlib.util import find_spec
 from io import BytesIO
 from mmap import ACCESS_READ, mmap
@@ -17,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dbow_loop.errors import InputError
+from dbow_loop.inputs.transports import zstd
 from dbow_loop.map.rosbag2_rows import readable_rows
 
 
@@ -27,11 +26,6 @@ class Topic(NamedTuple):
 
 Message = tuple[Topic, bytes]
 Report = Callable[[], None]
-
-
-def zstd() -> Any:
-    """The module that rosbags itself uses."""
-    return import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
 
 def scan_db3(path: Path, damaged: Report) -> Iterator[Message]:

@@ -9,7 +9,6 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pose_messages import Messages
@@ -18,6 +17,7 @@ from dbow_loop.errors import FrameError, InputError
 from dbow_loop.features.calibration import Calibration
 from dbow_loop.features.keypoints import Features
 from dbow_loop.inputs.messages import calibration_from, depth_from, features_from, frame_from, pose_from
+from dbow_loop.inputs.transports import zstd
 from dbow_loop.replay import open_input
 from dbow_loop.support import rigid
 
@@ -169,7 +169,7 @@ def zstd_message(image, compress):
     return M.compressed(0, "zstd", header + image.encoding.encode() + compress(image.data.tobytes()))
 
 
-@pytest.mark.parametrize("compress", [zstandard.compress, gzip.compress, zlib.compress])
+@pytest.mark.parametrize("compress", [zstd().compress, gzip.compress, zlib.compress])
 def test_zstd_images_and_depth(compress):
     pixels = np.random.default_rng(0).integers(0, 256, (480, 640), np.uint8)
     message = zstd_message(M.image(0, pixels), compress)
