@@ -229,7 +229,9 @@ def _values(poses: dict[Node, np.ndarray]) -> gtsam.Values:
 
 
 def _between(edge: Edge, is_robust: bool = False) -> gtsam.BetweenFactorPose3:
-    noise: gtsam.noiseModel.Base = gtsam.noiseModel.Gaussian.Covariance((edge.covariance / _UNITS)[_ROTATION_FIRST])
+    noise: gtsam.noiseModel.Base = gtsam.noiseModel.Gaussian.Covariance(
+        (edge.covariance / _UNITS)[_ROTATION_FIRST]
+    )
     if is_robust:
         noise = gtsam.noiseModel.Robust.Create(gtsam.noiseModel.mEstimator.Huber.Create(_HUBER), noise)
     return gtsam.BetweenFactorPose3(_key(edge.match), _key(edge.query), _pose3(edge.transform), noise)
