@@ -54,6 +54,8 @@ class TruthSource:
         if file.is_file():
             self._read(file)
         elif bag and len(chosen) == 1:
+            assert isinstance(recording, Bag)
+            recording.withhold(chosen[0])
             self._poses = TruePoses.from_bag(bag, chosen[0], frame, next(recording.records()).camera)
         elif named:
             raise InputError(f"there is no truth {named}; {self.hint}")

@@ -21,6 +21,7 @@ from dbow_loop.replay.recording import Record, Recording
 from dbow_loop.replay.salvage import Topic
 
 _TF_OPENING = 500  # messages, within which the odometry shows
+_MAX_METADATA_BYTES, _MAX_METADATA_DEPTH = 2**21, 16
 _BAG_NAME = re.compile(r"(.*)\.(bag|bag\.active|db3|mcap)(\.zstd?)?", re.IGNORECASE)
 
 
@@ -52,17 +53,30 @@ class Bag(Recording):
             raise InputError(self.warnings[0])
         if path not in files and (missing := _missing_files(files[0].with_name("metadata.yaml"), files)):
             self.warn(f"{path} lacks {', '.join(missing)}; using the other parts")
-        self._cameras = BagTopics(path, counts, self.warn).choose(topics, named)
-        self._counts, self._config = counts, config
+        self._path, self._counts, self._config = path, counts, config
+        self._wanted, self._named = topics, named
+        self._file_warnings = list(self.warnings)
+        self._choose_topics()
         names = ", ".join(camera.frames.name for camera in self._cameras)
         self.description = f"bag{f' in {len(files)} parts' if len(files) > 1 else ''}, {names}"
-        used = [topic.name for camera in self._cameras for topic in camera.auxiliaries.values()]
-        if self._has_tf_odometry():
-            used.append(f"odometry from TF ({config.odom_frame} to {config.base_frame})")
-        self.auxiliaries = list(dict.fromkeys(used))
 
     def __len__(self) -> int:
         return sum(self._counts[camera.frames] for camera in self._cameras)
+
+    def withhold(self, truth: str) -> None:
+        """Keep a topic of true poses from the frames, unless the user has named it as an input too."""
+        if self.odometry is None:  # else a trajectory file has replaced all of the bag's
+            self.warnings = list(self._file_warnings)
+            self._choose_topics(truth)
+
+    def _choose_topics(self, truth: str = "") -> None:
+        self._cameras = BagTopics(self._path, self._counts, self.warn, truth).choose(
+            self._wanted, self._named
+        )
+        used = [topic.name for camera in self._cameras for topic in camera.auxiliaries.values()]
+        if self._has_tf_odometry():
+            used.append(f"odometry from TF ({self._config.odom_frame} to {self._config.base_frame})")
+        self.auxiliaries = list(dict.fromkeys(used))
 
     def _read(self) -> Iterator[Record]:
         synchronizer = BagSynchronizer(self._cameras, self._config, self.warn)
@@ -100,10 +114,25 @@ class Bag(Recording):
 def _missing_files(metadata: Path, files: list[Path]) -> list[str]:
     """Return the parts that metadata.yaml lists and the folder lacks. A crash may have left it unusable."""
     try:
-        listed = yaml.safe_load(metadata.read_bytes())["rosbag2_bagfile_information"]["relative_file_paths"]
-        names = [Path(name).name for name in listed]
-    except (OSError, yaml.YAMLError, LookupError, TypeError):
+        names = list(dict.fromkeys(_listed_files(metadata)))
+    except (OSError, yaml.YAMLError):
         return []
     if len(names) <= len(files):  # renamed or unpacked since, perhaps, but all there
         return []
-    return [name for name in names if metadata.with_name(name) not in files]
+    present = {file.name for file in files}
+    return [name for name in names if name not in present]
+
+
+def _listed_files(metadata: Path) -> Iterator[str]:
+    """From YAML's events: loading would expand aliases, and a few lines of them can stand for gigabytes."""
+    with metadata.open("rb") as file:
+        content = file.read(_MAX_METADATA_BYTES)
+    depth, is_listing = 0, False
+    for event in yaml.parse(content, yaml.CBaseLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > _MAX_METADATA_DEPTH or (is_listing and isinstance(event, yaml.CollectionEndEvent)):
+            return
+        if isinstance(event, yaml.ScalarEvent):
+            if is_listing and _BAG_NAME.fullmatch(event.value):
+                yield Path(event.value).name
+            is_listing = is_listing or event.value == "relative_file_paths"

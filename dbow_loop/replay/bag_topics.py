@@ -55,8 +55,11 @@ class BagCamera(NamedTuple):
 
 
 class BagTopics:
-    def __init__(self, path: Path, counts: Counter[Topic], warn: Callable[[str], None]) -> None:
-        self._path, self._counts, self._warn = path, counts, warn
+    def __init__(
+        self, path: Path, counts: Counter[Topic], warn: Callable[[str], None], truth: str = ""
+    ) -> None:
+        """The topic `truth` is an input only where the user names it as one."""
+        self._path, self._counts, self._warn, self._truth = path, counts, warn, truth
 
     def choose(self, wanted: Sequence[str], named: Named) -> list[BagCamera]:
         cameras = [self._named(name, (*_IMAGES, CLOUD), "--topic") for name in wanted]
@@ -76,11 +79,12 @@ class BagTopics:
 
     def _camera(self, camera: Topic, choice: dict[Auxiliary, str]) -> BagCamera:
         found: dict[Auxiliary, Topic] = {}
+        transforms = self._transforms(camera)
         for auxiliary, option in OPTIONS.items():
             if auxiliary not in choice:
-                usual = self._usual(auxiliary, camera)
+                usual = [t for t in self._usual(auxiliary, camera) if t.name != self._truth]
                 if auxiliary is Auxiliary.ODOMETRY and not (usual or _has_trigger_poses(found)):
-                    usual = _nearest(self._other_odometry(camera), camera)
+                    usual = self._other_odometry(camera)
                 if len(usual) == 1:
                     found[auxiliary] = usual[0]
                 elif usual:
@@ -100,16 +104,27 @@ class BagTopics:
                     f"{found[image].name} gives no stereo: the bag has no {info_beside(found[image].name)}"
                     " (unless the parameter calibration has both cameras)"
                 )
-        transforms = self._transforms(camera)
         if Auxiliary.ODOMETRY in found and found[Auxiliary.ODOMETRY].type == TRANSFORMS:
             transforms.append(found.pop(Auxiliary.ODOMETRY))
         tf_odometry = choice.get(Auxiliary.ODOMETRY) != NONE and not _has_trigger_poses(found)
+        if Auxiliary.ODOMETRY not in choice and tf_odometry and self._may_repeat_truth(camera, transforms):
+            tf_odometry = False
+            if Auxiliary.ODOMETRY not in found:
+                self._warn(
+                    f"{self._truth} is the truth, so the run has no odometry; name one with --odometry"
+                )
         return BagCamera(camera, found, transforms, tf_odometry)
+
+    def _may_repeat_truth(self, camera: Topic, transforms: list[Topic]) -> bool:
+        """Whether TF's odometry may be the truth. What publishes odometry mostly sends it to TF as well."""
+        sources = [*transforms, *self._usual(Auxiliary.ODOMETRY, camera), *self._any_odometry(camera)]
+        return any(topic.name == self._truth for topic in sources)
 
     def _transforms(self, camera: Topic) -> list[Topic]:
         topics = [t for t in self._of([TRANSFORMS]) if _parts(t)[-1] in (TF, TF_STATIC)]
         own = [t for t in topics if f"/{t.name.strip('/')}" in transform_topics(camera.name)]
         others = [t for t in topics if t not in own and not self._is_another_robots(t, camera)]
+        others = [t for t in others if not _NO_ODOMETRY.search(t.name)]
         if own or len({tuple(_parts(t)[:-1]) for t in others}) < 2:
             return own or others
         self._warn(f"TF is not used: none of {self._listing(others)} is in the namespace of {camera.name}")
@@ -196,13 +211,15 @@ class BagTopics:
             return False
         return "infra" in camera.name or any(target[1] in _parts(t) for t in self._of(_IMAGES))
 
-    def _other_odometry(self, camera: Topic) -> list[Topic]:
-        """Odometry under any name, unless it is the truth, a position in a map, or another robot's."""
+    def _any_odometry(self, camera: Topic) -> list[Topic]:
+        """Odometry under any name but those of truth, of a position in a map, or of another robot."""
         topics = [t for t in self._of(_POSES[:1]) if not _NO_ODOMETRY.search(t.name)]
-        topics = [t for t in topics if not self._is_another_robots(t, camera)]
-        return [
-            t for t in topics if _parts(t)[-1] == "filtered"
-        ] or topics  # robot_localization fuses the rest
+        return [t for t in topics if not self._is_another_robots(t, camera)]
+
+    def _other_odometry(self, camera: Topic) -> list[Topic]:
+        topics = [t for t in self._any_odometry(camera) if t.name != self._truth]
+        fused = [t for t in topics if _parts(t)[-1] == "filtered"]  # robot_localization's
+        return _nearest(fused or topics, camera)
 
 
 def _parts(topic: Topic) -> list[str]:

@@ -9,6 +9,7 @@ import pytest
 from pose_messages import Messages
 
 from dbow_loop import Config
+from dbow_loop.evaluation.sources import TruthSource
 from dbow_loop.features.calibration import Calibration
 from dbow_loop.frontend.rigs import Rigs
 from dbow_loop.inputs.topics import Auxiliary
@@ -168,3 +169,29 @@ def test_a_depth_frame_on_tf(tmp_path):
         "/depth": lambda stamp: M.image(stamp, PIXELS, "range"),
     }
     assert all(frame.depth for frame in open_input(bag(tmp_path, streams), config=Config(odom_frame="")))
+
+
+@pytest.mark.parametrize(
+    ("topics", "truth", "named", "used"),
+    [
+        (["/reference"], "/reference", [], None),
+        (["/odom"], "odom", [], None),
+        ([], "/tf", [], None),
+        (["/odom"], "/odom", ["/odom"], "/odom"),
+        (["/reference"], "/reference", ["/tf"], "/tf"),
+        (["/reference", "/wheel/odometry"], "/reference", [], "/wheel/odometry"),
+        (["/odom"], "/tf", [], "/odom"),
+        (["/ground_truth"], None, [], "/tf"),
+    ],
+)
+def test_the_truth_is_no_odometry_unless_it_is_named_so(tmp_path, topics, truth, named, used):
+    def links(stamp):
+        moving = "odom", "base_link", moved(stamp / 1e9)
+        return M.transforms(moving, ("base_link", "eye", moved(1)), stamp=stamp)
+
+    path = bag(tmp_path, {"/image": image, "/tf": links} | dict.fromkeys(topics, pose))
+    recording = open_input(path, named={Auxiliary.ODOMETRY: named})
+    assert TruthSource(path, recording, Config(), truth, None)
+    assert {None if frame.odometry is None else frame.rig for frame in recording} == {used}
+    assert len(recording.auxiliaries) == bool(used)
+    assert ["is the truth" in warning for warning in recording.warnings] == [True] * (not used)

@@ -93,6 +93,23 @@ def test_a_missing_part_and_an_empty_last_part_are_reported(tmp_path):
     assert "run_1.mcap" in recording.warnings[1]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a0: &a0 {k: 0}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(60)),
+        "[" * 10**6,
+        "recorded: 2024-13-45",
+        "rosbag2_bagfile_information: {relative_file_paths: [a, '', [b], ..]}",
+    ],
+    ids=["aliases", "nesting", "date", "names"],
+)
+def test_unusable_metadata_is_ignored(tmp_path, text):
+    file = bag_file(tmp_path)
+    file.with_name("metadata.yaml").write_text(text)
+    recording = open_input(file.parent)
+    assert (contents(recording), recording.warnings) == (EXPECTED, [])
+
+
 @pytest.mark.parametrize("encoding", [None, "unknown", "ros2msg"])
 def test_definitions_and_custom_types_do_not_matter(tmp_path, encoding):
     file = bag_file(tmp_path)
