@@ -5,6 +5,7 @@ from collections import ChainMap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ MAX_FILE_BYTES = 2**20
 
 _SECTION_KEY = "ros__parameters"
 _MAX_DEPTH = 32
+_MAX_KEYS = 512  # characters of all the keys that lead to one value
+_MAX_SEARCH = 250_000  # candidate nodes times the file's name parts and values
 _NAME_PART = re.compile(r"[A-Za-z_][A-Za-z0-9_]*|\*\*?")
 _ROS_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides")
 
@@ -183,6 +186,8 @@ def _leaves(content: bytes) -> Iterator[tuple[list[str], Any, int]]:
             continue
         elif waits_for_key:
             keys[-1] = event.value
+            if sum(map(len, keys)) > _MAX_KEYS:
+                raise ConfigError(f"line {line}: the name has over {_MAX_KEYS} characters")
             continue
         elif items is not None:
             items.append(_typed(event))
@@ -227,6 +232,9 @@ def _addressed_node(sections: dict[str, Values]) -> str:
         "".join(f"/{part}" for part in _parts(pattern) if part != "**").replace("*", "any")
         for pattern in named + wildcards
     }
+    sections = {key: each for key, each in sections.items() if _parts(key)[-1] in (NODE_NAME, "*", "**")}
+    if len(names) * sum(len(_parts(key)) + len(each) for key, each in sections.items()) > _MAX_SEARCH:
+        raise ConfigError("the file sets up too many nodes to compare them; choose one with --node")
     applying = {name: {pattern for pattern in sections if _matches(pattern, name)} for name in names}
     # Sections for every namespace next to sections for one are a single node's.
     widest = sorted(name for name in names if not any(applying[name] < other for other in applying.values()))
@@ -244,9 +252,22 @@ def _values_for(node: str, sections: dict[str, Values]) -> Values:
 
 
 def _matches(pattern: str, node: str) -> bool:
-    wildcards = {"**": r"(/\w+)*", "*": r"/\w+"}
-    parts = (wildcards.get(part, "/" + re.escape(part)) for part in _parts(pattern))
-    return re.fullmatch("".join(parts), node) is not None
+    """`*` stands for one name and `**` for any number. A regular expression could backtrack for years."""
+    fitting, everywhere = _positions(node), (2 << len(_parts(node))) - 1
+    reached = 1  # bit n: the pattern so far fits the node's first n names
+    for part in _parts(pattern):
+        if part == "**":
+            reached = (reached | -reached) & everywhere  # the lowest bit, and all above it
+        else:
+            reached = (reached & (everywhere >> 1 if part == "*" else fitting.get(part, 0))) << 1
+    return reached > everywhere >> 1
+
+
+@lru_cache(maxsize=8)
+def _positions(node: str) -> dict[str, int]:
+    """For each of a node's names, a bit for each place at which it stands."""
+    names = _parts(node)
+    return {name: sum(1 << at for at, each in enumerate(names) if each == name) for name in set(names)}
 
 
 def _parts(pattern: str) -> list[str]:

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 
 from dbow_loop.config import Config
 from dbow_loop.errors import ConfigError
-from dbow_loop.parameter_file import load_config, read_parameters, write_config
+from dbow_loop.parameter_file import _matches, load_config, read_parameters, write_config
 
 ROOT = Path(__file__).resolve().parents[1]
 quick = settings(max_examples=150, derandomize=True, deadline=None)
@@ -133,6 +134,32 @@ def test_any_edit_loads_or_is_a_config_error(tmp_path_factory, position, noise):
     path = saved(tmp_path_factory.getbasetemp(), DUMP[:position] + noise + DUMP[position + 1 :])
     with suppress(ConfigError):
         assert isinstance(load_config(path), Config)
+
+
+def test_many_wildcards_are_matched_without_backtracking(tmp_path):
+    node = "/a" * 40 + "/dbow_loop"
+    text = section("/**" * 40 + "/other", "min_age: 1") + section("/**/a" * 30 + "/*", "min_age: 2")
+    assert read_parameters(saved(tmp_path, text), node) == {"min_age": 2}
+
+
+@quick
+@given(*(st.lists(st.sampled_from(parts), min_size=1, max_size=5) for parts in (["a", "b", "*", "**"], "ab")))
+def test_wildcards_mean_what_rcls_regular_expression_does(pattern, names):
+    expression = "".join({"**": r"(/\w+)*", "*": r"/\w+"}.get(part, f"/{part}") for part in pattern)
+    node = "/" + "/".join(names)
+    assert _matches("/".join(pattern), node) == bool(re.fullmatch(expression, node))
+
+
+def test_a_fleet_is_read_and_a_flood_of_names_is_refused(tmp_path):
+    def fleet(count):
+        return saved(tmp_path, "".join(section(f"/r{n}/dbow_loop", "min_age: 2") for n in range(count)))
+
+    assert load_config(fleet(100)).min_age == 2
+    with pytest.raises(ConfigError, match="--node"):
+        load_config(fleet(1000))
+    assert load_config(fleet(1000), node="/r7/dbow_loop").min_age == 2
+    with pytest.raises(ConfigError, match="512 characters"):
+        load_config(saved(tmp_path, section("/**" * 200, "min_age: 2")))
 
 
 def test_files_mean_what_they_mean_to_rcl(tmp_path):
