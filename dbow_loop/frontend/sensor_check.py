@@ -29,7 +29,11 @@ REACH = 2 * _INTERVAL  # steps by which a gross fault may have begun before it w
 _LENS = "the calibration does not fit the images; check the intrinsics, the distortion and `rectification`"
 _SCALE = "the scale differs from the odometry's; check the units of depth, stereo baseline and odometry"
 _TURNING = "the odometry does not turn as the images do; check its source and its stamps"
-_MOUNTING = "the images contradict the mounting; it must place the optical frame, z ahead, in the body"
+# A wrong principal point turns the motion that is seen, as a wrong mounting does.
+_MOUNTING = (
+    "the images contradict the mounting; it must place the optical frame, z ahead, in the body. "
+    "If it does, check the intrinsics"
+)
 
 
 class SensorCheck:

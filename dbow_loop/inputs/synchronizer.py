@@ -15,7 +15,7 @@ from dbow_loop.inputs.messages import stamp_of
 from dbow_loop.inputs.optics import Optics
 from dbow_loop.inputs.poses import MAX_POSES
 from dbow_loop.inputs.stamped import Stream, remember
-from dbow_loop.inputs.topics import Auxiliary, CameraTopics, Timing
+from dbow_loop.inputs.topics import INFOS, Auxiliary, CameraTopics, Timing
 from dbow_loop.inputs.transforms import TransformBuffer
 
 MAX_WAITING = 128  # frames
@@ -31,6 +31,7 @@ class Joined(NamedTuple):
 class _Waiting(NamedTuple):
     frame: Frame
     by_stamp: bool  # False if its stamp repeats or is out of line, and would join it with another moment
+    undecided: bool = False  # stamped in the past: the camera's next frame tells if the clock was set back
 
 
 class Synchronizer:
@@ -98,7 +99,7 @@ class Synchronizer:
 
     def add_frame(self, frame: Frame, is_damaged: bool = False) -> None:
         """A damaged message's frame only keeps its place: its stamp and frame_id are guesses."""
-        by_stamp = not is_damaged and self._follow_clock(frame)
+        waiting = _Waiting(frame, False) if is_damaged else self._follow_clock(frame)
         if not is_damaged:
             self._recent.append(frame.camera)
             if (
@@ -106,9 +107,9 @@ class Synchronizer:
                 and self._owners.get(frame.camera, self.topics.frames) == self.topics.frames
             ):
                 remember(self._owners, frame.camera, self.topics.frames)
-        if by_stamp and len(self._first_stamps) < 2:
+        if waiting.by_stamp and len(self._first_stamps) < 2:
             self._first_stamps.append(frame.stamp_ns)
-        self._waiting.append(_Waiting(frame, by_stamp))
+        self._waiting.append(waiting)
 
     def add(self, auxiliary: Auxiliary, message: Any) -> None:
         """Take in an auxiliary input's ROS message. A trigger is a Header, a PoseStamped or an Odometry."""
@@ -140,21 +141,28 @@ class Synchronizer:
         self._release_all()
         return self.ready()
 
-    def _follow_clock(self, frame: Frame) -> bool:
-        """Return whether the frame's stamp can be trusted."""
+    def _follow_clock(self, frame: Frame) -> _Waiting:
+        """Return the frame, with whether its stamp can be trusted."""
         clock = self._clocks.get(frame.camera) or Stream[None](2)
         remember(self._clocks, frame.camera, clock)
         before, restarts = clock.stamps[-1:], clock.restarts
-        if frame.stamp_ns in before or not clock.add(frame.stamp_ns, None):
-            return False
+        is_repeat = frame.stamp_ns in before
+        by_stamp = not is_repeat and clock.add(frame.stamp_ns, None)
         if clock.restarts > restarts:
-            self._release_all()
+            while self._waiting and not self._waiting[0].undecided:  # the old time's
+                self._release()
+            self._waiting = deque(_Waiting(each.frame, each.undecided) for each in self._waiting)
             streams: list[Stream[Any]] = [self._triggers, *self._optics.streams, *self._body.histories]
             for stream in streams:
                 stream.rewind(before[-1], clock.stamps[0])
             self._first_stamps, self._answered = [], {}
             self._clocks = {frame.camera: clock}
-        return True
+        elif any(each.undecided for each in self._waiting):
+            self._waiting = deque(
+                each._replace(undecided=False) if each.frame.camera == frame.camera else each
+                for each in self._waiting
+            )
+        return _Waiting(frame, by_stamp, undecided=not (by_stamp or is_repeat))
 
     def _is_overdue(self) -> bool:
         # Two later frames count: one stamp may be wrong, and a sparse camera's depth may be a frame late.
@@ -166,9 +174,9 @@ class Synchronizer:
     def _is_sole(self, frame: Frame) -> bool:
         return 4 * self._recent.count(frame.camera) > 3 * len(self._recent)
 
-    def _lacks_auxiliaries(self, frame: Frame, by_stamp: bool) -> bool:
+    def _lacks_auxiliaries(self, frame: Frame, by_stamp: bool, undecided: bool) -> bool:
         if not by_stamp:
-            return False
+            return undecided and bool(self._expected.difference(INFOS) or self._body.has_tf_odometry)
         stamp, tolerance = frame.stamp_ns, self._timing.tolerance
         if Auxiliary.TRIGGER in self._expected:
             trigger = self._triggers.nearest(stamp, tolerance)
@@ -191,7 +199,7 @@ class Synchronizer:
             self._release()
 
     def _release(self) -> None:
-        frame, by_stamp = self._waiting.popleft()
+        frame, by_stamp, _ = self._waiting.popleft()
         found: dict[str, Any] = {"primary": self._is_first}
         if Auxiliary.TRIGGER in self._expected:
             # The frame takes the trigger's stamp, which names the SLAM system's own keyframe.

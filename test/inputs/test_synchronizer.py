@@ -92,14 +92,12 @@ def test_buffers_are_bounded_when_a_topic_stops(period_ms):
 def test_after_a_jump_back_in_time_no_old_auxiliary_is_used():
     made = synchronizer()
     for start, pose in ((1000, moved(1)), (1000, moved(2))):
+        frames = []
         for ms in range(start, start + 6000, 100):
             made.add(Auxiliary.ODOMETRY, M.odometry(ms * MS, pose))
             made.add_frame(frame(ms))
-            (joined,) = ready(made)
-            if (ms, pose[0, 3]) == (start, 2):  # it could be one bad stamp
-                assert joined.odometry is None
-            else:
-                assert np.allclose(joined.odometry, pose)
+            frames += ready(made)
+        assert [each.odometry[0, 3] for each in frames] == [pose[0, 3]] * 60
 
 
 def test_odometry_is_interpolated_but_not_across_a_gap():
@@ -217,7 +215,7 @@ def test_one_bad_stamp_costs_its_own_frame(kinds, bad_ms, lag, through_tf):
 def test_a_clock_that_is_set_back_costs_the_frames_under_way(back_ms, lag, through_tf):
     made = synchronizer(Auxiliary.DEPTH, *[Auxiliary.ODOMETRY] * (not through_tf))
     without = drive(made, 60, lambda kind, i: 1000 + 100 * i - back_ms * (i >= 30), lag, through_tf)
-    assert set(without) <= set(range(30 - abs(lag), 31))
+    assert set(without) <= set(range(30 - abs(lag), 30))
 
 
 def odometry(ms, x, variance=0.0, speed_variance=0.0):
