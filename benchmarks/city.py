@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from benchmarks.rendered_rig import drifting
+from dbow_loop.evaluation.path_errors import distances, laid_on, root_mean_square
 from dbow_loop.frontend.timeline import SECOND
 from dbow_loop.graph.odometry import DeadReckoning, Reading, Step
 from dbow_loop.graph.pose_graph import Constraint, PoseGraph
@@ -74,8 +75,7 @@ class Drive:
     def error(self, poses: np.ndarray) -> float:
         """Root mean square in metres, after the best rigid alignment."""
         ours, true = poses[:, :3, 3], self.truth[:, :3, 3]
-        motion = rigid.alignment(ours, true)
-        return float(np.sqrt(np.mean(np.sum((ours @ motion[:3, :3].T + motion[:3, 3] - true) ** 2, axis=1))))
+        return root_mean_square(distances(laid_on(ours, true), true))
 
 
 def drive(

@@ -13,10 +13,14 @@ from dbow_loop.cli import options
 from dbow_loop.cli.run import replay
 from dbow_loop.cli.truth_options import add_truth_options, criteria_from
 from dbow_loop.config import Config
-from dbow_loop.errors import InputError
+from dbow_loop.errors import DbowLoopError, InputError
 
 if TYPE_CHECKING:
+    import numpy as np
+
+    from dbow_loop.evaluation.map_truth import MappedKeyframes
     from dbow_loop.evaluation.metrics import Evaluation
+    from dbow_loop.evaluation.sources import TruthSource
     from dbow_loop.evaluation.thumbnails import Thumbnails
     from dbow_loop.labels.model import LabelModel
     from dbow_loop.replay import Recording
@@ -47,6 +51,13 @@ def register(subparsers: Any) -> None:
     )
     options.add_config_options(parser)
     add_truth_options(parser)
+    parser.add_argument(
+        "--map-truth",
+        type=Path,
+        metavar="FILE|INPUT",
+        help="for a run that localises: the true trajectory of the map's sessions, or their recording "
+        "(default: --truth, if it covers them)",
+    )
     gate = parser.add_argument_group("gate", f"The exit code is {GATE_FAILED} if the run fails either.")
     gate.add_argument("--min-recall", type=float, metavar="PERCENT", help="least recall among all frames")
     gate.add_argument("--max-false", type=int, metavar="N", help="most false loops")
@@ -56,7 +67,10 @@ def register(subparsers: Any) -> None:
 def evaluate(arguments: argparse.Namespace) -> int:
     # Before NumPy loads. The report's products are small, and a second thread would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    import numpy as np
+
     from dbow_loop.evaluation.gallery import shown_frames
+    from dbow_loop.evaluation.map_truth import MapTruth
     from dbow_loop.evaluation.metrics import Evaluation
     from dbow_loop.evaluation.run import Run, config_of
     from dbow_loop.evaluation.sources import TruthSource
@@ -71,14 +85,18 @@ def evaluate(arguments: argparse.Namespace) -> int:
     )
     if not source and (arguments.min_recall is not None or arguments.max_false is not None):
         raise InputError(f"a gate needs the truth; {source.hint}")
-    others = [Run.load(folder, recording) for folder in arguments.compare]
+    earlier = _earlier_sessions(arguments, config, recording, source)
+    in_map = earlier[0].positions if earlier else None
+    others = [Run.load(folder, recording, in_map) for folder in arguments.compare]
     label_model = _label_model(arguments, config)
 
     with ExitStack() as stack:
         thumbnails = None if arguments.run else _detect(arguments, config, recording, stack)
-        run = Run.load(arguments.run, recording) if arguments.run else Run.load(arguments.out)
+        run = Run.load(arguments.run or arguments.out, recording if arguments.run else None, in_map)
         try:
             truth = source.truth(run.stamps_ns, run.cameras, criteria) if source else None
+            if truth and earlier:
+                truth = MapTruth(np.array(run.stamps_ns), truth, *earlier, criteria)
         except InputError as error:
             raise InputError(
                 f"{error}" + ("" if arguments.run else f" (score the run again with --run {run.folder})")
@@ -114,6 +132,40 @@ def _check(arguments: argparse.Namespace) -> None:
     if (arguments.max_false or 0) < 0:
         raise InputError(f"--max-false must be 0 or more, not {arguments.max_false}")
     arguments.out = arguments.out or arguments.run
+
+
+def _earlier_sessions(
+    arguments: argparse.Namespace, config: Config, recording: "Recording", source: "TruthSource"
+) -> "tuple[MappedKeyframes, dict[str, np.ndarray]] | None":
+    """The keyframes of the map that the run localises in, with their true poses, if those are known."""
+    from dbow_loop.evaluation.map_truth import MappedKeyframes
+    from dbow_loop.evaluation.sources import TruthSource
+    from dbow_loop.evaluation.true_poses import TruePoses
+    from dbow_loop.replay import open_input
+    from dbow_loop.replay.bag import bag_files
+
+    given, truth = arguments.map_truth, source.poses
+    if not (config.localization and config.map and truth):
+        if given:
+            raise InputError("--map-truth needs a run that localises in a map, and a --truth of poses")
+        return None
+    if given is None:
+        try:
+            keyframes = MappedKeyframes.read(Path(config.map), config.planar)
+            return keyframes, keyframes.true_poses_beside(truth, recording, config)
+        except DbowLoopError as error:
+            options.warn(f"the loops and poses in the map are not judged: {error}; give --map-truth")
+            return None
+    if given.is_dir() or bag_files(given):
+        # Its truth has the same topic as the input's, or else is its own default.
+        recording = open_input(given, arguments.topic, arguments.rate, config)
+        topic = next((name for name in arguments.truth if not Path(name).expanduser().is_file()), None)
+        if not (truth := TruthSource(given, recording, config, topic, arguments.truth_frame).poses):
+            raise InputError(f"{given} has no true poses; give --map-truth a trajectory file")
+    else:
+        truth = TruePoses.from_file(given, arguments.truth_frame)
+    keyframes = MappedKeyframes.read(Path(config.map), config.planar)
+    return keyframes, keyframes.true_poses(truth, recording, config)
 
 
 def _label_model(arguments: argparse.Namespace, config: Config) -> "LabelModel | None":

@@ -60,7 +60,8 @@ def shelves(evaluation: Evaluation) -> list[Shelf]:
         keyframes = np.flatnonzero(run.is_keyframe)
         cards = []
         for frame in spaced(missed, _MOST_MISSED):
-            partner = keyframes[np.argmin(abs(keyframes - evaluation.truth.partners[frame]))]
+            if (partner := evaluation.truth.partners[frame]) >= 0:  # or else it is in the map
+                partner = keyframes[np.argmin(abs(keyframes - partner))]
             cards.append(Card(frame, int(partner), "missed", run.outcomes[frame].reason or "no right loop"))
         found.append(Shelf("Missed keyframes, each beside the place that it shows", cards, len(missed)))
     return [shelf for shelf in found if shelf.cards]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dbow_loop.config import Config
+from dbow_loop.evaluation.path_errors import Paths
 from dbow_loop.evaluation.run import Pairs, Run
 from dbow_loop.evaluation.truth import Label, Truth
 from dbow_loop.replay.trajectory import poses_from
@@ -68,6 +69,8 @@ class Evaluation:
         self.reported = first_reports(loops, self.labels, frames)
         self.found = self.wanted & np.isfinite(self.reported)
         self.missed = self.wanted & ~self.found
+        has_path = self.run.path is not None and np.isfinite(self.run.path).any()
+        self.paths = Paths(self.run, self.truth) if has_path else None
         self.curve = self._curve(self.run.candidates) if self.run.candidates is not None else None
 
     def _labels(self, pairs: Pairs) -> np.ndarray:
@@ -85,8 +88,10 @@ class Evaluation:
             "loops": len(run.loops),
             "retracted_loops": len(run.retracted),
         }
+        if run.path is not None:
+            result["frames_with_pose"] = int(np.isfinite(run.path[:, 0, 0]).sum())
         if self.truth:
-            result |= self._against(self.truth)
+            result |= self._against(self.truth) | (self.paths.figures if self.paths else {})
         result["stopped_by"] = self.stages(np.ones(len(run.outcomes), bool))
         result["milliseconds"] = {
             step: dict(

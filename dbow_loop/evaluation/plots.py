@@ -12,11 +12,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dbow_loop.evaluation.metrics import Evaluation, is_right
+from dbow_loop.evaluation.run import ELSEWHERE
 from dbow_loop.evaluation.truth import Label
 
 # Told apart with any colour vision.
 COLOURS = {"true": "#009e73", "false": "#d5003c", "missed": "#e69f00", "other": "#7a7f87"}
 SERIES = ("#0072b2", "#cc79a7", "#56b4e9", "#d55e00", "#009e73", "#e69f00", "#6a3d9a", "#8c6d31", "#222222")
+_TRUE_PATH = "#b4b8be"
 _MOST_LINES = 3000
 
 
@@ -52,22 +54,36 @@ def scores(evaluation: Evaluation) -> bytes:
 
 def trajectory(evaluation: Evaluation, poses: np.ndarray) -> bytes:
     """Seen along the axis in which the camera moves least."""
-    places = poses[:, :3, 3]
-    shown = np.sort(np.argsort(np.nanstd(places, axis=0))[1:])
-    points, loops = places[:, shown], evaluation.run.loops
-    axes = _axes(*(f"{'xyz'[axis]}, m" for axis in shown))
-    axes.plot(*points.T, color="#b4b8be", linewidth=1)
+    axes, shown = _ground(poses[:, :3, 3])
+    points, loops = poses[:, shown, 3], evaluation.run.loops
+    for part in np.split(points, [len(evaluation.run.outcomes)]):  # the second is the map's, if any
+        axes.plot(*part.T, color=_TRUE_PATH, linewidth=1)
     for name, rows in _kinds(evaluation.labels).items():
-        rows = np.flatnonzero(rows & (loops.match >= 0))
+        rows = np.flatnonzero(rows & (loops.match != ELSEWHERE))
         rows = rows[:: len(rows) // _MOST_LINES + 1]
         ends = np.stack([points[loops.query[rows]], points[loops.match[rows]]], axis=1)
         order = 5 if name == "false" else 3
         axes.add_collection(LineCollection(list(ends), colors=COLOURS[name], linewidths=0.8, zorder=order))
         axes.plot(*ends[:, 0].T, ".", color=COLOURS[name], ms=5, zorder=order)
     # Frames between keyframes would bury the rest.
-    missed = evaluation.missed & evaluation.run.is_keyframe
+    missed = np.flatnonzero(evaluation.missed & evaluation.run.is_keyframe)
     axes.plot(*points[missed].T, "x", color=COLOURS["missed"], ms=5, zorder=4)
-    axes.set_aspect("equal", adjustable="datalim")
+    return _png(axes)
+
+
+def paths(odometry: np.ndarray, corrected: np.ndarray, true: np.ndarray | None) -> bytes:
+    """Positions before and after the pose graph."""
+    axes, shown = _ground(corrected)
+    for places, label, colour, width in (
+        (true, "truth", _TRUE_PATH, 4),
+        (odometry, "odometry", series(3), 1.5),
+        (corrected, "corrected", series(0), 1.5),
+    ):
+        if places is not None:
+            known = places[np.isfinite(places).all(axis=1)]
+            axes.plot(*known[:, shown].T, label=label, color=colour, linewidth=width)
+    axes.legend(loc="upper center", ncol=3, frameon=False)
+    axes.margins(0.12)
     return _png(axes)
 
 
@@ -113,6 +129,14 @@ def embedding(points: np.ndarray, groups: np.ndarray | None, marked: Sequence[in
 def _kinds(labels: np.ndarray) -> dict[str, np.ndarray]:
     right, false = is_right(labels), labels == Label.FALSE
     return {"other": ~(right | false), "true": right, "false": false}
+
+
+def _ground(places: np.ndarray) -> tuple[Any, np.ndarray]:
+    """Axes in metres, and the two coordinates in which the places spread most."""
+    shown = np.sort(np.argsort(np.nanstd(places, axis=0))[1:])
+    axes = _axes(*(f"{'xyz'[axis]}, m" for axis in shown))
+    axes.set_aspect("equal", adjustable="datalim")
+    return axes, shown
 
 
 def _axes(horizontal: str, vertical: str) -> Any:

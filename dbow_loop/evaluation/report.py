@@ -63,6 +63,10 @@ def render(
         curve=plots.precision_recall(evaluations, metrics) if first.wanted.any() else None,
         scores=[plots.scores(each) for each in evaluations],
         trajectories=[] if poses is None else [plots.trajectory(each, poses) for each in evaluations],
+        paths=[
+            each.paths and plots.paths(each.paths.odometry, each.paths.corrected, each.paths.true)
+            for each in evaluations
+        ],
         similarities=[plots.similarity(each, frames, vectors) for each in evaluations],
         advice=[row | {"text": _ADVICE[row["stage"]]} for row in metrics[0].get("missed_by", [])],
         gallery=_gallery(first, thumbnails),

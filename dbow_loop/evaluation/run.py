@@ -2,8 +2,8 @@
 
 import csv
 from array import array
-from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
@@ -16,7 +16,17 @@ from dbow_loop.errors import InputError
 from dbow_loop.parameter_file import load_config
 from dbow_loop.replay import Recording
 from dbow_loop.replay.details import FRAMES, MATCHES
-from dbow_loop.replay.output import CANDIDATES, LOOPS, PARAMETERS, POSE_COLUMNS, RETRACTED
+from dbow_loop.replay.number_table import NumberTable
+from dbow_loop.replay.output import (
+    CANDIDATES,
+    LOOPS,
+    ODOMETRY,
+    PARAMETERS,
+    POSE_COLUMNS,
+    RETRACTED,
+    TRAJECTORY,
+)
+from dbow_loop.replay.trajectory import poses_from
 from dbow_loop.result import PoseKind
 
 ELSEWHERE = -1  # the position of a keyframe that came with the map, not with this input
@@ -71,13 +81,21 @@ class Run:
     loops: Pairs = field(init=False)
     retracted: Pairs = field(default_factory=lambda: Pairs.of([]))  # no longer among the loops
     candidates: Pairs | None = None
+    path: np.ndarray | None = None  # the body's corrected pose at each frame, or NaN
+    odometry: np.ndarray | None = None  # likewise
+    in_map: Mapping[tuple[int, int], int] = field(default_factory=dict)  # see `MappedKeyframes.positions`
 
     @classmethod
-    def load(cls, folder: Path, recording: Recording | None = None) -> "Run":
+    def load(
+        cls,
+        folder: Path,
+        recording: Recording | None = None,
+        in_map: Mapping[tuple[int, int], int] | None = None,
+    ) -> "Run":
         """Give the `recording` of a run that was made earlier, to check that it is the run's input."""
         if not (folder / LOOPS).is_file():
             raise InputError(f"{folder} is not the folder of a run: it has no {LOOPS}")
-        run = cls(folder, config_of(folder))
+        run = cls(folder, config_of(folder), in_map=in_map or {})
         if (folder / FRAMES).is_file():
             _each_row(folder / FRAMES, run._add_frame)
         if recording is not None:
@@ -87,6 +105,8 @@ class Run:
             run.retracted = run._pairs(folder / RETRACTED, also_of_map=True)
         if (folder / CANDIDATES).is_file():
             run.candidates = run._pairs(folder / CANDIDATES)
+        if (folder / TRAJECTORY).is_file() and (folder / ODOMETRY).is_file():
+            run.path, run.odometry = run._poses(folder / TRAJECTORY), run._poses(folder / ODOMETRY)
         return run
 
     @property
@@ -154,12 +174,26 @@ class Run:
         _each_row(path, take)
         return Pairs.of(values)
 
+    def _poses(self, path: Path) -> np.ndarray:
+        """Each line of the file goes to the first frame of its stamp. Stamps may recur in a later session."""
+        lines: dict[int, list[list[str]]] = defaultdict(list)
+        for row in NumberTable(path) if path.stat().st_size else ():
+            if len(row.cells) != 1 + len(POSE_COLUMNS):
+                raise InputError(f"{path}, line {row.line}: a pose is stamp x y z qx qy qz qw")
+            lines[int(Decimal(row.cells[0]).scaleb(9))].append(row.cells[1:])
+        values, seen = np.full((len(self.stamps_ns), len(POSE_COLUMNS)), np.nan), Counter[tuple[int, str]]()
+        for frame, (stamp_ns, camera) in enumerate(zip(self.stamps_ns, self.cameras, strict=True)):
+            turn, seen[stamp_ns, camera] = seen[stamp_ns, camera], seen[stamp_ns, camera] + 1
+            if turn < len(lines.get(stamp_ns, ())) and lines[stamp_ns][turn]:
+                values[frame], lines[stamp_ns][turn] = np.array(lines[stamp_ns][turn], float), []
+        return poses_from(values)
+
     def _pair(self, row: Row) -> tuple[int, int]:
         query, match = ((int(row.get(f"{side}_session") or 0), int(row[f"{side}_index"])) for side in _SIDES)
         if self.positions:
             if query not in self.positions:
                 raise ValueError(f"frame {query[1]} is no keyframe in {FRAMES}")
-            return self.positions[query], self.positions.get(match, ELSEWHERE)
+            return self.positions[query], self.positions.get(match, self.in_map.get(match, ELSEWHERE))
         if query[0] != match[0]:
             raise ValueError(f"a run of several sessions needs its {FRAMES}")
         if not 0 <= match[1] < query[1] < len(self.outcomes):

@@ -66,6 +66,10 @@ class TruthSource:
     def __bool__(self) -> bool:
         return bool(self._pairs or self._poses)
 
+    @property
+    def poses(self) -> TruePoses | None:
+        return self._poses
+
     def truth(self, stamps: Sequence[int], cameras: Sequence[str], criteria: Criteria) -> Truth:
         """Pairs decide what is a loop, if there are any; poses then only measure the loops' poses."""
         stamps_ns, names = np.array(stamps, np.int64), []

@@ -21,6 +21,10 @@ def _spread(key: str, unit: str) -> Callable[[Metrics], str | None]:
     return lambda metrics: "{:g} / {:g}".format(*metrics[key]) + unit if key in metrics else None
 
 
+def _metres(key: str) -> Callable[[Metrics], str | None]:
+    return lambda metrics: f"{metrics[key]:.3f} m" if key in metrics else None
+
+
 def _unless_same(key: str, other: str) -> Callable[[Metrics], str | None]:
     return lambda metrics: None if metrics.get(key) == metrics.get(other) else _share(key)(metrics)
 
@@ -45,7 +49,11 @@ _ROWS: dict[str, Callable[[Metrics], str | None]] = {
     "Recall among keyframes": _share("keyframe_recall"),
     "False loops": _count("false_loops"),
     "False loops that were retracted": _count("false_but_retracted", even_zero=False),
+    "Error of the odometry": _metres("odometry_error"),
+    "Error of the corrected trajectory": _metres("trajectory_error"),
+    "Error in the map, median / worst": _spread("localization_median_max", " m"),
     "Frames": _count("frames"),
+    "Frames with a pose": _count("frames_with_pose"),
     "Keyframes": _count("keyframes"),
     "Loop frames in the truth": _count("loop_frames"),
     "Loops": _count("loops"),
@@ -97,7 +105,7 @@ def tables(runs: Sequence[Metrics]) -> dict[str, Table]:
     return found
 
 
-def as_text(runs: Sequence[Metrics], most_rows: int = 24) -> str:
+def as_text(runs: Sequence[Metrics], most_rows: int = 28) -> str:
     lines = [f"Truth: {runs[0]['truth']}", f"A loop: {runs[0]['criteria']}"] if "truth" in runs[0] else []
     heads = [run["run"] if len(runs) > 1 else "" for run in runs]
     for title, table in tables(runs).items():

@@ -44,18 +44,23 @@ class TruePoses:
         trajectory, child = bag.trajectory(topic)
         return cls(topic, [trajectory], of or child or "body", bag.static_transforms())
 
+    @property
+    def has_stamps(self) -> bool:
+        return any(isinstance(link, Trajectory) and link.stamps_ns is not None for link in self.links)
+
     def serving(self, recording: Recording) -> "TruePoses":
         """Refuse before the run what would need another: --rate changes the run's stamps."""
-        stamped = any(isinstance(link, Trajectory) and link.stamps_ns is not None for link in self.links)
-        if stamped and not (recording.has_stamps or recording.rate):
+        if self.has_stamps and not (recording.has_stamps or recording.rate):
             raise InputError(
                 f"{self.name} goes by stamps, and the images have none; give their rate with --rate"
             )
         return self
 
-    def at(self, stamps_ns: np.ndarray) -> np.ndarray:
+    def at(self, stamps_ns: np.ndarray, indexes: np.ndarray | None = None) -> np.ndarray:
+        """`indexes` are the frames' positions in their input, if they are not all of it."""
         links = [
-            self._sampled(link, stamps_ns) if isinstance(link, Trajectory) else link for link in self.links
+            self._sampled(link, stamps_ns, indexes) if isinstance(link, Trajectory) else link
+            for link in self.links
         ]
         poses = reduce(np.matmul, links)
         if np.isfinite(poses).all(axis=(1, 2)).sum() < 2:
@@ -88,9 +93,17 @@ class TruePoses:
             )
         return found
 
-    def _sampled(self, trajectory: Trajectory, stamps_ns: np.ndarray) -> np.ndarray:
+    def _sampled(
+        self, trajectory: Trajectory, stamps_ns: np.ndarray, indexes: np.ndarray | None
+    ) -> np.ndarray:
         own, name = trajectory.stamps_ns, self.name
         if own is None:
+            if indexes is not None:
+                if (np.diff(indexes) <= 0).any() or indexes[-1] >= len(trajectory.poses):
+                    raise InputError(
+                        f"{name} has no stamps, so it must have a pose for each frame of one session"
+                    )
+                return trajectory.poses[indexes]
             if len(trajectory.poses) != len(stamps_ns):
                 raise InputError(
                     f"{name} has {len(trajectory.poses)} poses without stamps, "

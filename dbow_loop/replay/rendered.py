@@ -5,14 +5,16 @@ z ahead), in metres.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
+from itertools import pairwise, product
 
 import cv2
 import numpy as np
 
+from dbow_loop.features.calibration import Calibration
 from dbow_loop.frame import Frame
+from dbow_loop.support import rigid
 
 Size = tuple[int, int]  # width and height
 
@@ -24,6 +26,7 @@ _BAY = 3.0  # the side of a floor tile, the width of a wall panel and the height
 _HALL = (6.0, 4.5)  # half its length and width
 _BLOCK = (3.0, 1.5)  # stands in the middle and hides one side of the hall from the other
 _CEILING_GREY = 200
+_VEER = np.radians(0.8)  # of the odometry, for each metre
 
 
 def camera_matrix(size: Size) -> np.ndarray:
@@ -74,6 +77,24 @@ def walk(rate: float = 3.0, size: Size = (640, 480), seed: int = 0, laps: float 
         for seconds, pose in zip(times, poses, strict=True)
     ]
     return Walk(frames, poses)
+
+
+def with_odometry(route: Walk, size: Size = (640, 480)) -> Walk:
+    """As a calibrated camera on wheels that measure 1% too much and veer left. Poses are the body's."""
+    mounting = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1.0]])  # looks along its x
+    calibration = Calibration(size, tuple(camera_matrix(size)[[0, 1, 0, 1], [0, 1, 2, 2]]))
+    bodies = [pose @ mounting.T for pose in route.poses]
+    odometry = [bodies[0]]
+    for before, after in pairwise(bodies):
+        step = rigid.inverse(before) @ after
+        step[:3, 3] *= 1.01
+        up = after[2, :3] * _VEER * np.linalg.norm(step[:3, 3])
+        odometry.append(odometry[-1] @ step @ rigid.from_motion(np.append(np.zeros(3), up)))
+    frames = [
+        replace(frame, calibration=calibration, odometry=pose, mounting=mounting)
+        for frame, pose in zip(route.frames, odometry, strict=True)
+    ]
+    return Walk(frames, bodies)
 
 
 def pose_at(seconds: float) -> np.ndarray:

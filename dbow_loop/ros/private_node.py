@@ -6,11 +6,16 @@ import subprocess
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from importlib.util import find_spec
+from typing import NamedTuple
 
 import numpy as np
+from nav_msgs.msg import Path
 from sensor_msgs.msg import Image, PointCloud2
+from std_msgs.msg import Header
 
 from dbow_loop.frame import Frame
+from dbow_loop.inputs.messages import pose_from, stamp_of
 from dbow_loop.parameter_file import NODE_NAME
 from dbow_loop.ros.player import Player
 from dbow_loop.ros.tables import LOOP_DETAILS
@@ -19,13 +24,22 @@ _TIMEOUT = 600  # a small computer's first start compiles for minutes
 _numbers = itertools.count()
 
 
-def play_into_private_node(frames: Iterable[Frame]) -> tuple[list[np.void], np.ndarray | None]:
-    """Return the rows that a fresh node publishes on `~/loop_details`, and its last `~/debug_image`."""
+class Published(NamedTuple):
+    loops: list[np.void]  # the rows of `~/loop_details`
+    picture: np.ndarray | None  # the last `~/debug_image`
+    path: dict[int, np.ndarray]  # the last `~/path`, by stamp; empty if there is no pose graph
+
+
+def play_into_private_node(frames: Iterable[Frame]) -> Published:
     tables: list[PointCloud2] = []
     pictures: list[Image] = []
+    paths: list[Path] = []
+    keyframes: list[Header] = []
     with private_node() as player:
         player.listen(PointCloud2, "loop_details", tables.append)
         player.listen(Image, "debug_image", pictures.append)
+        player.listen(Path, "path", paths.append)
+        player.listen(Header, "keyframes", keyframes.append)
         player.connect()
         player.play(frames)
         # A large picture may be overtaken by the small messages that were sent after it.
@@ -33,11 +47,16 @@ def play_into_private_node(frames: Iterable[Frame]) -> tuple[list[np.void], np.n
             lambda: not tables or (bool(pictures) and pictures[-1].header == tables[-1].header),
             "sent no picture of its last loop",
         )
+        if tables and find_spec("gtsam"):
+            player.wait(
+                lambda: bool(paths) and paths[-1].header.stamp == keyframes[-1].stamp, "sent no whole path"
+            )
     rows = [row for table in tables for row in np.frombuffer(table.data, LOOP_DETAILS)]
+    path = {stamp_of(pose): np.asarray(pose_from(pose)) for pose in paths[-1].poses} if paths else {}
     if not pictures:
-        return rows, None
+        return Published(rows, None, path)
     last = pictures[-1]
-    return rows, np.frombuffer(last.data, np.uint8).reshape(last.height, last.width, 3)
+    return Published(rows, np.frombuffer(last.data, np.uint8).reshape(last.height, last.width, 3), path)
 
 
 @contextmanager

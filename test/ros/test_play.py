@@ -1,6 +1,7 @@
 """`dbow-loop play` and `dbow-loop demo`, with the real node."""
 
 import csv
+import re
 import subprocess
 from dataclasses import replace
 
@@ -146,3 +147,5 @@ def test_the_demo_prints_loops_and_draws_one(tmp_path):
     assert len([line for line in shown.stdout.splitlines() if line.endswith(" m")]) >= 5
     picture = cv2.imread(str(tmp_path / "match.png")).astype(int)
     assert np.count_nonzero(picture[..., 1] - picture[..., 0] > 100) > 1000
+    before, after = map(float, re.findall(r"([\d.]+) m", shown.stdout.splitlines()[-1]))
+    assert after < before / 3 and cv2.imread(str(tmp_path / "path.png")).std() > 5
