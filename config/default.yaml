@@ -106,7 +106,7 @@
     # A further one, as a share of the pose's translation and rotation.
     rig_error_share: 0.05
 
-    # Share of its path by which odometry may be off; 0 never rejects a loop.
+    # Share of its path by which odometry may be off; 0 turns that check off.
     max_drift: 0.1
 
     # Seconds by which an auxiliary input's stamp may differ.

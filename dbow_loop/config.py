@@ -133,7 +133,7 @@ class Config:
         live=True,
     )
     max_drift: float = _parameter(
-        0.1, "Share of its path by which odometry may be off; 0 never rejects a loop.", (0.0, 1.0), live=True
+        0.1, "Share of its path by which odometry may be off; 0 turns that check off.", (0.0, 1.0), live=True
     )
     sync_tolerance: float = _parameter(
         0.02, "Seconds by which an auxiliary input's stamp may differ.", (0.0, 1.0)

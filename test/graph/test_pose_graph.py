@@ -180,3 +180,21 @@ def test_flattening_keeps_x_y_and_yaw():
     np.testing.assert_allclose(
         flatten(level @ rigid.from_motion(np.array([0, 0, 3, 0.1, -0.2, 0]))), level, atol=1e-9
     )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_wild_odometry_gives_finite_poses(seed):
+    made, graph, rig = drive(200, 1, seed), PoseGraph(), DeadReckoning(planar=False)
+    random, mileage, pose = np.random.default_rng(seed), Mileage(), np.eye(4)
+    for key in range(200):
+        motion = rigid.between(made.odometry[max(key - 1, 0)], made.odometry[key])
+        if random.random() < 0.05:
+            motion = random.normal(size=6) * np.repeat([10.0 ** random.integers(1, 10), 2], 3)
+            mileage = mileage.broken(random.random() < 0.7)  # some go unnoticed
+        mileage = Mileage(*(mileage[:2] + rigid.lengths(motion)), *mileage[2:])
+        pose = pose @ rigid.from_motion(motion)
+        graph.add_keyframe(key, 0, key, rig.advance(Reading(key * 10**9, pose, mileage, "", key)))
+        graph.update(loop for loop in made.loops if loop.query == key)
+        assert np.isfinite(graph.estimate(0).covariance).all()
+    graph.optimize()
+    assert np.isfinite(graph.solution().poses).all()

@@ -36,6 +36,13 @@ def test_arguments_reach_the_node_and_win_over_the_file(probe, tmp_path):
     assert "process has finished cleanly" in probe.log
 
 
+@pytest.mark.parametrize("file", ["loop_closure.launch.py", "slam.launch.py"])
+def test_only_slam_publishes_the_transform(probe, file):
+    launch(probe, file, "planar:=true")
+    values = probe.call(GetParameters, "get_parameters", names=["publish_tf", "planar"]).values
+    assert [value.bool_value for value in values] == [file.startswith("slam"), True]
+
+
 def test_a_file_for_another_namespace_is_refused(probe, tmp_path):
     file = tmp_path / "params.yaml"
     file.write_text("dbow_loop:\n  ros__parameters: {min_score: 2}\n")
