@@ -13,7 +13,7 @@ import numpy as np
 from dbow_loop.frontend.front_end import DescribedFrame
 from dbow_loop.frontend.timeline import SECOND
 from dbow_loop.graph.localizer import DRIFT, Fix, Localizer
-from dbow_loop.graph.odometry import DeadReckoning, Estimate, Reading, Step, flatten
+from dbow_loop.graph.odometry import PUSHED, DeadReckoning, Estimate, Reading, Step, flatten
 from dbow_loop.graph.pose_graph import MOST_DRAWN, Constraint, Solution, View, thinned
 from dbow_loop.graph.process import GraphProcess
 from dbow_loop.graph.service import Answer, InlineGraph
@@ -24,12 +24,12 @@ from dbow_loop.map.keyframe_map import KeyframeMap
 from dbow_loop.map.recorder import Recorder
 from dbow_loop.map.store import pose_rows
 from dbow_loop.result import KeyframeInfo, Loop, PoseKind, Result, Stage
-from dbow_loop.sensors import Sensors
+from dbow_loop.sensors import IN_DOUBT, Sensors
 from dbow_loop.support import rigid
 
 _RECENT_KEYFRAMES, _RECENT_LOOPS = 50, 1000
 _RETRY = SECOND // 2  # between the extra keyframes of a lost robot that stands still
-_MOST_EXTRA = 2  # keyframes in a row that are added to a map only to confirm a loop
+_MOST_EXTRA = 2  # keyframes in a row that are taken only for a second opinion
 _UNTRUSTED = 10 * SECOND  # how far after the last frame an unusable one may be stamped
 
 
@@ -61,6 +61,7 @@ class _Rig:
     stamps: OrderedDict[int, int] = field(default_factory=OrderedDict)  # while localising, by keyframe
     path: dict[int, np.ndarray] = field(default_factory=dict)  # likewise
     breaks: int = 0  # that the sensor check has added, which sees keyframes only
+    unfixed: int = 0  # keyframes in a row without a loop into the map, while localising
     unconfirmed: int = 0  # keyframes in a row with loops, which have not tied it to the map yet
 
 
@@ -94,9 +95,12 @@ class BackEnd:
             return False
         if rig.localizer is None:
             return self._is_on and 0 < rig.unconfirmed <= _MOST_EXTRA and rig.estimate is None
-        is_lost = not (rig.estimate and rig.estimate.is_localized) and len(self._map_poses().keys) > 0
+        # A robot that was put down elsewhere may have seen too little in its first keyframe there.
+        is_unsure = not (rig.estimate and rig.estimate.is_localized) or 0 < rig.unfixed <= _MOST_EXTRA
         waited = described.frame.stamp_ns - (rig.reckoning.last or rig.reading).stamp_ns
-        return rig.localizer.is_undecided or (is_lost and waited >= _RETRY)
+        return rig.localizer.is_undecided or (
+            is_unsure and waited >= _RETRY and len(self._map_poses().keys) > 0
+        )
 
     def complete(self, described: DescribedFrame, result: Result, keyframe: Keyframe | None = None) -> Result:
         """Take in a frame, and give its result the pose and the loops that are now retracted."""
@@ -231,6 +235,8 @@ class BackEnd:
         is_first = rig.reckoning.last is None
         step = rig.reckoning.advance(rig.reading)
         if not self._recorder.adding:
+            if sensors.fault == IN_DOUBT:  # as when the robot is pushed, and then no loop is metric
+                step = step._replace(gap=step.gap + PUSHED)
             self._localize(rig, info, step, usable)
             return
         if is_first and self._graph is None and not self._store.has_odometry(info.id):
@@ -258,7 +264,7 @@ class BackEnd:
                 pose = flatten(poses[row]) if self._planar else poses[row]
                 fixes.append(Fix(each, pose, (loop.match.session, match.rig), match.mileage.metres))
         revised, retracted = rig.localizer.advance(info.id, step, fixes)
-        rig.estimate = rig.localizer.estimate
+        rig.estimate, rig.unfixed = rig.localizer.estimate, 0 if fixes else rig.unfixed + 1
         self._retracted += [self._reported.pop(pair) for pair in retracted if pair in self._reported]
         _remember(rig.stamps, info.id, info.stamp_ns, MOST_DRAWN)
         rig.path |= revised

@@ -28,6 +28,7 @@ _UNKNOWN_TURN = 0.5
 _DOUBT = 0.5  # share of a step by which odometry may be off while the images disagree with it
 UNKNOWN = np.array([100.0, 3.0])  # the deviations of a step that says nothing
 _LOST = 0.4  # radians of deviation about any axis, gained in breaks, at which a pose is only a guess
+PUSHED = np.array([0.5, _LOST])  # the deviations of a step that the images contradict
 _OFF_PLANE = [2, 3, 4]  # z, roll and pitch
 
 

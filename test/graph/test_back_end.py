@@ -103,6 +103,14 @@ def test_a_robot_that_is_carried_off_recovers(site):
     assert misplaced(poses_of(results[6:]), places[6:], site) < NEAR
 
 
+def test_a_robot_that_is_pushed_and_left_standing_has_no_wrong_pose(site):
+    places = [LAP + 3] * 3 + [LAP + 5] * 4
+    results = run(site, day(places, driven=[3] * 7), all_frames=False, localization=True)
+    assert results[2].pose is not None
+    for result in results[5:]:
+        assert result.pose is None or misplaced([result.pose], places[-1:], site) < NEAR
+
+
 @pytest.mark.parametrize("localization", [False, True])
 def test_a_look_alike_is_retracted_everywhere(site, localization):
     driven = range(LAP + 1, LAP + 17)

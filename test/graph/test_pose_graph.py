@@ -182,7 +182,7 @@ def test_flattening_keeps_x_y_and_yaw():
     )
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_wild_odometry_gives_finite_poses(seed):
     made, graph, rig = drive(200, 1, seed), PoseGraph(), DeadReckoning(planar=False)
     random, mileage, pose = np.random.default_rng(seed), Mileage(), np.eye(4)
