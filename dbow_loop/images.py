@@ -159,6 +159,18 @@ def read_image(path: str | Path) -> np.ndarray:
         raise FrameError(f"{path}: {error}") from None
 
 
+def decode_on_white(content: bytes) -> np.ndarray:
+    """Decode a file as a viewer shows it. A drawing may be black all over, with its strokes in the alpha."""
+    grey = decode_compressed(content)
+    if content.startswith(b"\xff\xd8"):
+        return grey
+    stored = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    if stored is None or stored.shape[2:] != (4,) or np.ptp(stored[..., 3]) == 0:
+        return grey
+    opacity = stored[..., 3] / np.float32(np.iinfo(stored.dtype).max)
+    return np.rint(255 - opacity * (255 - to_grey(stored))).astype(np.uint8)
+
+
 def read_image_bytes(path: Path) -> bytes:
     """Return an image file's content, undecoded."""
     try:

@@ -19,7 +19,7 @@ from sklearn.pipeline import Pipeline
 
 from dbow_loop.errors import DbowLoopError, InputError
 from dbow_loop.features.patches import checked_thumbnail
-from dbow_loop.images import read_image
+from dbow_loop.images import decode_on_white, read_image_bytes
 from dbow_loop.labels.estimators import KnnClassifier
 from dbow_loop.labels.overview import embedding, representatives
 from dbow_loop.labels.training import image_pipeline, label_model
@@ -105,7 +105,7 @@ def literal(text: str) -> str:
 
 
 def run(folder: Path, out: Path, drawing_file: Path | None, seed: int) -> None:
-    drawing = cropped(read_image(drawing_file)) if drawing_file else None
+    drawing = cropped(decode_on_white(read_image_bytes(drawing_file))) if drawing_file else None
     sketches, labels = map(np.array, read_labelled(folder, cropped, partial(print, file=sys.stderr)))
     rarest, count = Counter(labels).most_common()[-1]
     if count < FOLDS:

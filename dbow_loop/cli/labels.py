@@ -50,14 +50,14 @@ def train(arguments: argparse.Namespace) -> None:
 
 
 def predict(arguments: argparse.Namespace) -> int:
-    from dbow_loop.images import decode_compressed, read_image_bytes
+    from dbow_loop.images import decode_on_white, read_image_bytes
     from dbow_loop.labels.model import LabelModel
 
     model = LabelModel.load(arguments.model)
     status = 0
     for path in arguments.images:
         try:
-            for label, score in model.predict(decode_compressed(read_image_bytes(path)), arguments.top):
+            for label, score in model.predict(decode_on_white(read_image_bytes(path)), arguments.top):
                 print(f"{path}\t{label}\t{score:.3f}")
         except FrameError as error:  # the other images are still named
             print(f"dbow-loop: error: {path}: {error}", file=sys.stderr)

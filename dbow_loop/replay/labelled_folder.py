@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from dbow_loop.errors import FrameError, InputError
-from dbow_loop.images import decode_compressed, read_image_bytes
+from dbow_loop.images import decode_on_white, read_image_bytes
 from dbow_loop.labels.classifiers import MAX_EXAMPLES
 from dbow_loop.labels.model import check_labels
 from dbow_loop.replay.folder import image_files
@@ -22,7 +22,7 @@ def read_labelled(
         faults = []
         for path in paths:
             try:
-                images.append(prepare(decode_compressed(read_image_bytes(path))))
+                images.append(prepare(decode_on_white(read_image_bytes(path))))
                 labels.append(label)
             except FrameError as error:
                 faults.append(f"{path}: {error}")

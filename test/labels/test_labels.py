@@ -154,3 +154,13 @@ def test_a_damaged_or_foreign_model_is_refused_by_name(model_file, tmp_path):
         LabelModel.load(path)
     with pytest.raises(InputError, match="no label model"):
         LabelModel.load(DEFAULT_PATH)
+
+
+def test_a_drawing_on_a_transparent_background_is_the_same_drawing(model_file, tmp_path, capsys):
+    image = drawings([10])[0][0]
+    cv2.imwrite(str(tmp_path / "opaque.png"), image)
+    cv2.imwrite(str(tmp_path / "clear.png"), np.dstack([np.zeros_like(image)] * 3 + [255 - image]))
+    capsys.readouterr()
+    assert labels("predict", "--model", model_file, tmp_path / "opaque.png", tmp_path / "clear.png") == 0
+    opaque, clear = (line.split("\t")[1:] for line in capsys.readouterr().out.splitlines())
+    assert clear == opaque
