@@ -34,10 +34,10 @@ def contents(recording):
 def write_walk(folder, rate, prefix=""):
     """One and a half laps of the rendered hall, as images with their true poses."""
     folder.mkdir()
-    route = walk(rate, (320, 240), laps=1.5)
-    for index, frame in enumerate(route.frames):
+    lap = walk(rate, (320, 240), laps=1.5)
+    for index, frame in enumerate(lap.frames):
         (folder / f"{prefix}{index}.jpg").write_bytes(encoded(frame.image(), ".jpg"))
-    np.savetxt(folder / "poses.txt", np.array(route.poses)[:, :3].reshape(-1, 12))
+    np.savetxt(folder / "poses.txt", np.array(lap.poses)[:, :3].reshape(-1, 12))
     return folder
 
 

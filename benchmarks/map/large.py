@@ -46,7 +46,7 @@ _PATROL_PARTS = 5
 
 
 class _Latency:
-    """Concludes arrivals, and keeps the milliseconds that each keyframe took."""
+    """Concludes described frames, and keeps the milliseconds that each keyframe took."""
 
     def __init__(self) -> None:
         self.times: list[np.ndarray] = []

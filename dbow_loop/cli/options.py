@@ -12,7 +12,7 @@ from dbow_loop.errors import InputError
 if TYPE_CHECKING:
     from dbow_loop.replay import Recording
 
-_AUXILIARIES = (  # named as in synchronizer.Auxiliary input
+_AUXILIARIES = (  # named as in `inputs.topics.Auxiliary`
     ("CAMERA_INFO", "TOPIC", "the camera's CameraInfo"),
     ("DEPTH", "TOPIC", "depth that is registered to the image"),
     ("RIGHT", "TOPIC", "the other image of a stereo pair"),

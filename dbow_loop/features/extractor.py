@@ -67,7 +67,7 @@ class Extractor:
         return View(grey, thumbnail, (width, height))
 
     def extract(self, view: View, static_mask: np.ndarray | None = None) -> Description:
-        """Extract where neither the user's mask nor `fixtures`, a mask of any size, is 0."""
+        """Extract where neither the user's mask nor `static_mask`, a mask of any size, is 0."""
         mask = None if static_mask is None else _sized_like(static_mask, view.grey)
         if self._mask is not None:
             own = cv2.erode(

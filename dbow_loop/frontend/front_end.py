@@ -134,7 +134,7 @@ class FrontEnd:
         return described
 
     def _advance(self, described: DescribedFrame, camera: _Camera) -> tuple[bool, float]:
-        """Measure the frame's size and travel. Return whether it completes a step, and its change of view."""
+        """Measure its size and distance. Return whether it completes a step, and its change of view."""
         view, step = described.view, self.config.keyframe_change
         if view is not None:
             if stepped := camera.selector.advance(outline(view.thumbnail), view_change, step):

@@ -20,7 +20,7 @@ class Trajectory:
         )
 
     def beside(self, entry: KeyframeEntry, steps: float) -> KeyframeEntry:
-        """The entry about `steps` away, or else the very next one that way; `stop` itself at an end."""
+        """The entry about `steps` away, or else the very next one that way; `entry` itself at an end."""
         found = self.nearest(entry.distance + steps)
         if found.distance != entry.distance:
             return found

@@ -28,9 +28,7 @@ class BagSynchronizer:
             synchronizer.expects_tf = not all(is_static(topic.name) for topic in camera.transforms)
             for auxiliary in camera.auxiliaries:
                 synchronizer.expect(auxiliary)
-        self._order = deque[
-            tuple[Topic, str, Callable[[], StoredImage]]
-        ]()  # with each record's name and image
+        self._order = deque[tuple[Topic, str, Callable[[], StoredImage]]]()  # with its name and image
         self._joined = {topic: deque[Joined]() for topic in self._synchronizers}
         self._last = dict.fromkeys(self._synchronizers, Frame(None, 0))
         self._counts = Counter[Topic]()

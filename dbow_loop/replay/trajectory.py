@@ -6,12 +6,12 @@ from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from dbow_loop.errors import InputError
 from dbow_loop.replay.number_table import NumberTable
 from dbow_loop.replay.recording import SECOND_NS
 from dbow_loop.replay.stamps import epoch_unit_ns
-from dbow_loop.support.rigid import skew
 
 _TUM, _EUROC = [0, 1, 2, 3, 4, 5, 6, 7], [0, 1, 2, 3, 5, 6, 7, 4]  # the columns of t x y z qx qy qz qw
 _EUROC_WIDTHS = (11, 17)  # with the velocity, and with the biases too
@@ -55,8 +55,6 @@ class Trajectory:
 
     def at(self, stamps_ns: np.ndarray) -> np.ndarray:
         """Interpolate the poses; NaN beyond the ends and within gaps."""
-        from scipy.spatial.transform import Rotation
-
         own = self.stamps_ns
         assert own is not None, "poses without stamps go by position"
         poses = np.full((len(stamps_ns), 4, 4), np.nan)
@@ -105,10 +103,8 @@ def poses_from(rows: np.ndarray) -> np.ndarray:
     """Turn rows of x y z qx qy qz qw into 4×4 poses; NaN where a row is no pose."""
     poses = np.full((len(rows), 4, 4), np.nan)
     if (known := np.isfinite(rows).all(axis=1) & rows[:, 3:].any(axis=1)).any():
-        quaternions = rows[known, 3:] / np.linalg.norm(rows[known, 3:], axis=1, keepdims=True)
-        cross = skew(quaternions[:, :3])
         poses[known] = np.eye(4)
-        poses[known, :3, :3] += 2 * (quaternions[:, 3, None, None] * cross + cross @ cross)
+        poses[known, :3, :3] = Rotation.from_quat(rows[known, 3:]).as_matrix()
         poses[known, :3, 3] = rows[known, :3]
     return poses
 

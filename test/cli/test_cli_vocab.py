@@ -101,14 +101,12 @@ def test_the_place_model_never_replaces_the_vocabulary(tmp_path):
 
 def test_the_detector_finds_loops_with_both_trained_files(tmp_path, monkeypatch):
     fit_quickly(monkeypatch)
-    route = walk(rate=1.5, size=(320, 240))
-    views = [frame.image() for frame in route.frames]
+    lap = walk(rate=1.5, size=(320, 240))
+    views = [frame.image() for frame in lap.frames]
     run("train", folder_of(tmp_path / "site", views), "--out", tmp_path / "site.npz", "--depth", 3)
     files = {"vocabulary": str(tmp_path / "site.npz"), "place_model": str(tmp_path / "site.place.npz")}
     detector = LoopDetector(config=Config(all_frames=True, **files))
-    results = [
-        detector.process(view, frame.stamp_ns) for view, frame in zip(views, route.frames, strict=True)
-    ]
+    results = [detector.process(view, frame.stamp_ns) for view, frame in zip(views, lap.frames, strict=True)]
     lags = [(loop.query.stamp_ns - loop.match.stamp_ns) / 1e9 for result in results for loop in result.loops]
     assert len(lags) >= 5 and lags == pytest.approx([LAP_SECONDS] * len(lags), abs=4)
 

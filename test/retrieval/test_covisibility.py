@@ -8,13 +8,13 @@ from map_samples import detector, landmark_frame
 from dbow_loop.result import KeyframeInfo
 from dbow_loop.retrieval.covisibility import Covisibility
 
-SIGHTINGS = st.tuples(
+OBSERVATIONS = st.tuples(
     st.integers(0, 1), st.sampled_from([0, 1 << 20, 1 << 31]), st.lists(st.integers(-1, 30), max_size=12)
 )
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)
-@given(st.lists(SIGHTINGS | st.integers(0, 60), max_size=60))
+@given(st.lists(OBSERVATIONS | st.integers(0, 60), max_size=60))
 def test_the_index_agrees_with_sets(steps):
     index, held = Covisibility(), {}
     for key, step in enumerate(steps):
