@@ -167,7 +167,7 @@ def decode_on_white(content: bytes) -> np.ndarray:
     stored = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
     if stored is None or stored.shape[2:] != (4,) or np.ptp(stored[..., 3]) == 0:
         return grey
-    opacity = stored[..., 3] / np.float32(np.iinfo(stored.dtype).max)
+    opacity = stored[..., 3].astype(np.float32) / (256**stored.itemsize - 1)
     return np.rint(255 - opacity * (255 - to_grey(stored))).astype(np.uint8)
 
 

@@ -54,6 +54,8 @@ class Rigs:
             # The image may have been scaled or cropped, and nothing tells which.
             fault = "the calibration is for {}×{}, the image is {}×{}".format(*calibration.size, *size)
             calibration = None
+        elif calibration is None and self._from_file and frame.camera == self._first_camera:
+            fault = "the calibration file is empty, or is for raw images only; check `rectification`"
         rig = self._rig(frame)
         given = (frame.odometry, self._mounting(frame))
         if all(matrix is None for matrix in given) and not (self._mountings or rig in self._paths):

@@ -76,9 +76,12 @@ def _add_folder_sensors(recording: ImageFiles, path: Path, config: Config, named
 def _add_odometry(recording: Recording, path: Path, config: Config) -> None:
     trajectory = read_trajectory(path)
     if trajectory.stamps_ns is not None:
-        poses, tolerance = PoseHistory(len(trajectory.poses)), Timing.of(config).tolerance
-        for stamp_ns, pose in zip(trajectory.stamps_ns.tolist(), trajectory.poses, strict=True):
-            poses.add_pose(stamp_ns, pose if np.isfinite(pose).all() else None)
+        rows = dict.fromkeys(trajectory.lost_ns) | dict(
+            zip(trajectory.stamps_ns.tolist(), trajectory.poses, strict=True)
+        )
+        poses, tolerance = PoseHistory(len(rows)), Timing.of(config).tolerance
+        for stamp_ns in sorted(rows):
+            poses.add_pose(stamp_ns, rows[stamp_ns])
         recording.odometry = lambda _, stamp_ns: poses.at(stamp_ns, tolerance)
     elif len(trajectory.poses) == len(recording):
         known = {i: Sample(pose) for i, pose in enumerate(trajectory.poses) if np.isfinite(pose).all()}

@@ -48,7 +48,7 @@ def read_stamped_rows(path: Path, unit_ns: int) -> list[Row]:
         unit_ns = SECOND_NS
     for number, value, _ in rows:
         if not 0 <= value * unit_ns < _LAST_STAMP_NS:
-            raise InputError(f"{path}, line {number}: the stamp {value} is out of range")
+            raise InputError(f"{path}, line {number}: the stamp {value!s:.40} is out of range")
         if value * unit_ns >= _FIRST_EPOCH_NS and 10 ** int(value.as_tuple().exponent) * unit_ns > SECOND_NS:
             raise InputError(f"{path}, line {number}: the stamp {value} was rounded, as by a spreadsheet")
     return [Row(number, round(value * unit_ns), rest) for number, value, rest in rows]

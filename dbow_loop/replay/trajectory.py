@@ -34,11 +34,13 @@ class Trajectory:
     stamps_ns: np.ndarray | None  # int64, rising; None for KITTI's format, whose row i is frame i
     poses: np.ndarray  # N × 4 × 4; only without stamps may one be NaN, for unknown
     euroc: bool = False  # read from a file in EuRoC's form, whose poses are those of the IMU
+    lost_ns: tuple[int, ...] = ()  # the stamps of rows without a pose
 
     @classmethod
     def ordered(cls, stamps_ns: np.ndarray, poses: np.ndarray, source: str) -> "Trajectory":
         """Sort by stamp, and keep one known pose for each."""
         known = np.isfinite(poses).all(axis=(1, 2))
+        lost_ns = tuple(np.setdiff1d(stamps_ns[~known], stamps_ns[known]).tolist())
         stamps_ns, poses = stamps_ns[known], poses[known]
         order = np.lexsort((*poses[:, :3, 3].T, stamps_ns))
         unique, first = np.unique(stamps_ns[order], return_index=True)
@@ -51,7 +53,7 @@ class Trajectory:
                 f"{source} has many different poses with the same stamp; "
                 "were the stamps rounded, or did the clock restart?"
             )
-        return cls(unique, poses[order[first]])
+        return cls(unique, poses[order[first]], lost_ns=lost_ns)
 
     def at(self, stamps_ns: np.ndarray) -> np.ndarray:
         """Interpolate the poses; NaN beyond the ends and within gaps."""
@@ -162,7 +164,7 @@ def _from_matrices(path: Path, lines: np.ndarray, values: np.ndarray) -> np.ndar
 def _stamps_ns(path: Path, lines: np.ndarray, values: list[Decimal], name: str) -> np.ndarray:
     for line, value in zip(lines, values, strict=True):
         if not value.is_finite() or not 0 <= value < 2**62:
-            raise InputError(f"{path}, line {line}: the stamp {value} is out of range")
+            raise InputError(f"{path}, line {line}: the stamp {value!s:.40} is out of range")
     stated = re.search(r"[\[_ ]([mun]?s)\]?$", name)
     step = np.median(np.diff(np.unique(np.array(values, float)))) if len(set(values)) > 1 else 0
     # A simulator's clock starts at 0, and no pose comes a day after the last.

@@ -155,6 +155,26 @@ def test_a_gap_in_a_trajectory_file_is_a_loss(tmp_path):
     assert [frame.stamp_ns for frame in frames if frame.odometry_lost] == [3 * 10**9]
 
 
+@pytest.mark.parametrize("null", [0, np.nan])
+def test_one_null_pose_in_a_trajectory_file_is_a_loss(tmp_path, null):
+    path, file = bag(tmp_path, {"/image": image}), tmp_path / "odometry.txt"
+    np.savetxt(file, [[2.05, *[null] * 7], *([s / 1e9, s / 1e9, 0, 0, 0, 0, 0, 1] for s in STAMPS)], "%.2f")
+    frames = open_input(path, named={Auxiliary.ODOMETRY: [str(file)]})
+    assert [frame.stamp_ns for frame in frames if frame.odometry_lost] == [21 * 10**8]
+
+
+def test_a_calibration_file_for_raw_images_is_named_beside_rectified_ones(tmp_path):
+    file = tmp_path / "camchain.yaml"
+    file.write_text(
+        "cam0: {resolution: [4, 2], intrinsics: [5, 5, 2, 1], distortion_model: radtan, "
+        "distortion_coeffs: [-0.2, 0, 0, 0]}"
+    )
+    frame, *_ = open_input(bag(tmp_path, {"/image_rect": image}))
+    sensors = Rigs(Config(calibration=file)).sensors(frame, (4, 2))
+    assert sensors.calibration is None
+    assert "for raw images only" in sensors.fault
+
+
 def test_a_triggers_poses_come_before_odometry_under_another_name(tmp_path):
     path = bag(tmp_path, {"/image": image, "/vins/keyframe_pose": pose, "/vins/imu_propagate": pose})
     recording = open_input(path, named={Auxiliary.TRIGGER: ["/vins/keyframe_pose"]})
