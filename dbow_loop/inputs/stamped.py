@@ -45,6 +45,11 @@ class Stream(Stamped[Value]):
         self._stray: tuple[int, Value] | None = None  # stamped in the past; the next value tells why
         self._old_time = range(0)  # stamps that may still be under way from before the clock went back
 
+    @property
+    def has_stray(self) -> bool:
+        """Whether the last value was stamped in the past, and nothing has told why yet."""
+        return self._stray is not None
+
     def add(self, stamp_ns: int, value: Value) -> bool:
         """Return whether the stamp is in line with those before."""
         if stamp_ns in self._old_time:

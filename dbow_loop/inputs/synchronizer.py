@@ -146,7 +146,7 @@ class Synchronizer:
         clock = self._clocks.get(frame.camera) or Stream[None](2)
         remember(self._clocks, frame.camera, clock)
         before, restarts = clock.stamps[-1:], clock.restarts
-        is_repeat = frame.stamp_ns in before
+        is_repeat, was_in_line = frame.stamp_ns in before, not clock.has_stray
         by_stamp = not is_repeat and clock.add(frame.stamp_ns, None)
         if clock.restarts > restarts:
             while self._waiting and not self._waiting[0].undecided:  # the old time's
@@ -162,7 +162,7 @@ class Synchronizer:
                 each._replace(undecided=False) if each.frame.camera == frame.camera else each
                 for each in self._waiting
             )
-        return _Waiting(frame, by_stamp, undecided=not (by_stamp or is_repeat))
+        return _Waiting(frame, by_stamp, undecided=was_in_line and clock.has_stray)
 
     def _is_overdue(self) -> bool:
         # Two later frames count: one stamp may be wrong, and a sparse camera's depth may be a frame late.

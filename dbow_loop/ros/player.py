@@ -84,6 +84,10 @@ class Player:
     def play(self, frames: Iterable[Frame]) -> int:
         """Return the number of frames sent, once the node has processed the last. Call `connect` first."""
         count, body = 0, f"{self._node.get_name()}_body"
+        stamps: dict[str, int] = {}  # each camera's last
+        is_held = (
+            False  # the node holds a frame from the past, until the next shows if the clock was set back
+        )
         for frame in frames:
             if frame.keyframe is False:  # the node would hold it, unanswered, until the next trigger
                 continue
@@ -91,7 +95,10 @@ class Player:
             channel.roles |= roles_of(frame)
             # This is done while the node works on the frame before.
             messages = to_messages(frame, channel.roles, channel.topics, self._config.image_transport, body)
-            self._wait_until_processed(count)
+            if not is_held:
+                self._wait_until_processed(count)
+            is_held = not is_held and frame.stamp_ns < stamps.get(frame.camera, frame.stamp_ns)
+            stamps[frame.camera] = frame.stamp_ns
             self._advertise({channel.topics[role]: type(message) for role, message in messages.items()})
             self._awaited = messages[IMAGE if IMAGE in messages else FEATURES].header
             for role, message in messages.items():

@@ -28,13 +28,17 @@ class Transforms:
             for topic in transform_topics(camera.topics.base):
                 self._listeners.setdefault(topic, []).append(camera)
         self._subscriptions: dict[str, Subscription] = {}
-        node.create_subscription(
+        self._cameras = cameras
+        self._mounting = node.create_subscription(
             TransformStamped, "~/mounting", self._guarded(partial(_mount, cameras)), _HISTORY
         )
         self.follow_publishers()
 
     def follow_publishers(self) -> None:
         """Following /tf is dear in Python, so it stops while no camera needs it. Call this now and then."""
+        has_mounting = self._node.count_publishers(self._mounting.topic_name) > 0
+        for camera in self._cameras:  # or a first image could overtake its mounting
+            camera.synchronizer.expects_tf = has_mounting
         for topic, cameras in self._listeners.items():
             is_needed = is_static(topic) or any(camera.synchronizer.needs_tf for camera in cameras)
             if topic in self._subscriptions:

@@ -206,7 +206,8 @@ def test_the_manuals_subscriber_prints_loops(node, tmp_path):
 def test_the_rviz_configuration_shows_topics_that_the_node_has(node):
     settings = yaml.safe_load((Path(__file__).parents[2] / "config" / "dbow_loop.rviz").read_text())
     displays = [display for display in settings["Visualization Manager"]["Displays"] if "Topic" in display]
-    assert len(displays) == 2
+    assert len(displays) == 4
     for display in displays:
         (publisher,) = node.node.get_publishers_info_by_topic(node.namespace + display["Topic"]["Value"])
-        assert publisher.topic_type.rpartition("/")[2] == display["Class"].rpartition("/")[2]
+        kind = publisher.topic_type.rpartition("/")[2].removesuffix("Stamped")
+        assert kind == display["Class"].rpartition("/")[2]

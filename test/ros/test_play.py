@@ -81,6 +81,12 @@ def test_each_source_of_scale_gives_the_detectors_own_poses(node, source):
         np.testing.assert_allclose(published[column], expected[column], atol=1e-6, err_msg=column)
 
 
+def test_a_recording_that_starts_again_is_played_without_a_wait_and_keeps_its_first_depth(node):
+    frames = revisit("depth")[0][:12] * 2
+    node.wait_for_counts(node.play(frames))
+    assert node.count("with depth") == len(frames)
+
+
 def test_the_player_sends_the_triggered_frames_with_their_triggers(node):
     frames = [
         Frame(view, second * 10**9, "camera", keyframe=second % 3 == 1) for second, view in enumerate(lap())
