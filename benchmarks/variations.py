@@ -131,6 +131,74 @@ def _detour(footage: Footage) -> Footage:
     return footage.in_order(np.r_[: round(0.345 * count), round(0.475 * count) : count])
 
 
+def _with_mirror_image(footage: Footage) -> Footage:
+    """Then a second building, which is the mirror image of the first."""
+    return joined([footage, _each(lambda image, _: cv2.flip(image, 1))(footage)])
+
+
+def _half(side: int) -> Callable[[Footage], Footage]:
+    return _each(lambda image, _: np.ascontiguousarray(np.array_split(image, 2, axis=1)[side]))
+
+
+def _vehicle(image: np.ndarray, index: int) -> np.ndarray:
+    """Keeps ahead of the camera, and fills about a third of the view."""
+    height, width = image.shape
+    back = _picture(*(int(side * (0.58 + 0.04 * np.sin(index / 4))) for side in (width, height)))
+    return _pasted(image, back, int(width * (0.2 + 0.06 * np.sin(index / 2.5))), height // 4)
+
+
+def _billboard(image: np.ndarray, index: int) -> np.ndarray:
+    """Two fifths of the view, in 5 frames out of every 37."""
+    if index % 37 >= 5:
+        return image
+    height, width = image.shape
+    size = (int(side * 0.63) for side in (width, height))
+    return _pasted(image, _picture(*size), int(width * (0.3 - 0.05 * (index % 37))), height // 6)
+
+
+def _gateway(image: np.ndarray, index: int) -> np.ndarray:
+    """The same narrow frame passes through the view, in 9 frames out of every 41."""
+    if (progress := index % 41 / 8) > 1:
+        return image
+    height, width = image.shape
+    frame = _picture(width * 3 // 5, height * 9 // 10).copy()
+    left, top, beam = int(width * 0.38 * (1 - progress)), height // 20, width // 14
+    opening = np.s_[beam : frame.shape[0], beam : frame.shape[1] - beam]
+    frame[opening] = image[top:, left:][opening]
+    return _pasted(image, frame, left, top)
+
+
+def _shaking(image: np.ndarray, index: int) -> np.ndarray:
+    """Parts of the robot at both sides, which shake by half a percent of the view."""
+    height, width = image.shape
+    parts = np.dstack([_picture(width, height), np.tile(abs(np.linspace(-1, 1, width)) > 0.78, (height, 1))])
+    shift = np.random.default_rng(index).normal(0, 0.005 * width, 2)
+    move = np.column_stack([np.eye(2), shift])
+    picture, opaque = cv2.split(cv2.warpAffine(parts, move, (width, height), borderMode=cv2.BORDER_REFLECT))
+    return np.where(opaque, picture, image)
+
+
+def _blinking(image: np.ndarray, index: int) -> np.ndarray:
+    """A pattern of dots is projected in every second frame."""
+    if index % 2:
+        return image
+    dots = cv2.GaussianBlur((np.random.default_rng(0).random((400, 540)) < 0.012) * 600.0, (0, 0), 1)
+    dots = np.roll(dots, np.random.default_rng(index).integers(4), axis=1)
+    return cv2.addWeighted(image, 0.8, cv2.resize(dots, image.shape[::-1]), 1, 0, dtype=cv2.CV_8U)
+
+
+def _zoomed(footage: Footage) -> Footage:
+    """From the first revisit on, at twice the focal length."""
+    start = footage.wanted.argmax() if footage.wanted.any() else len(footage.images) // 2
+
+    def zoomed(image: np.ndarray, index: int) -> np.ndarray:
+        height, width = image.shape
+        centre = image[height // 4 : height * 3 // 4, width // 4 : width * 3 // 4]
+        return image if index < start else cv2.resize(centre, (width, height))
+
+    return _each(zoomed)(footage)
+
+
 VARIATIONS: dict[str, Callable[[Footage], Footage]] = {
     "halved": _each(lambda image, _: cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)),
     "doubled": _each(lambda image, _: cv2.resize(image, None, fx=2, fy=2)),
@@ -145,4 +213,13 @@ VARIATIONS: dict[str, Callable[[Footage], Footage]] = {
     "speed": _changing_speed,
     "reordered": _reordered,
     "detour": _detour,
+    "mirrored": _with_mirror_image,
+    "left_half": _half(0),
+    "right_half": _half(1),
+    "vehicle": _vehicle,
+    "billboard": _billboard,
+    "gateway": _gateway,
+    "shaking": _shaking,
+    "blinking": _blinking,
+    "zoomed": _zoomed,
 }

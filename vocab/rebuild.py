@@ -45,7 +45,7 @@ PHOTOGRAPHS = {
     ),
     "python3-skimage": (
         "usr/lib/python3/dist-packages/skimage/data/{}.*g",
-        "astronaut brick camera chelsea coffee grass gravel motorcycle_left rocket",
+        "astronaut brick camera chelsea coffee grass gravel rocket",
     ),
 }
 

@@ -11,6 +11,7 @@ from dbow_loop.errors import ConfigError, DbowLoopError, FrameError
 from dbow_loop.features.dense import make_thumbnail, scaled
 from dbow_loop.features.keypoints import Features
 from dbow_loop.features.orb import extract_orb
+from dbow_loop.features.shading import without_shading
 from dbow_loop.images import ImageSource, read_image, to_grey
 
 MIN_SIDE = 48
@@ -74,7 +75,8 @@ class Extractor:
                 _sized_like(self._mask, view.grey), np.ones((_MASK_MARGIN, _MASK_MARGIN), np.uint8)
             )
             mask = own if mask is None else mask & own
-        return Description(extract_orb(view.grey, self._count, mask, view.size), view.thumbnail, view.size)
+        grey = without_shading(view.grey, view.thumbnail)
+        return Description(extract_orb(grey, self._count, mask, view.size), view.thumbnail, view.size)
 
     def unmasked(self, features: Features, size: tuple[int, int]) -> Features:
         """Drop those of a front end's features that the user's mask hides."""
