@@ -1,13 +1,13 @@
 """Recall and false loops of one configuration: on real sequences, on changed copies, and with parts off."""
 
 import argparse
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.variations import VARIATIONS, Footage, joined
+from benchmarks.variations import VARIATIONS, Footage
 from benchmarks.workload import FALSE, OVERLAP
 from dbow_loop.config import Config
 from dbow_loop.detector import LoopDetector
@@ -15,9 +15,8 @@ from dbow_loop.frame import Frame
 from dbow_loop.result import Result
 
 ABLATIONS = {"no_appearance": "appearance", "no_hamming": "hamming_weighting", "no_live_idf": "live_idf"}
-ROWS = ["default", *ABLATIONS, *VARIATIONS, "selection", "joined"]
+ROWS = ["default", *ABLATIONS, *VARIATIONS, "selection"]
 ALL_FRAMES = Config(all_frames=True)
-_SAME_PLACE = {"gardens_night"}  # as gardens_day, and no truth relates the two
 _REVISIT_GAP = 10  # frames without a loop that end a revisit
 
 
@@ -26,23 +25,25 @@ class Outcome(NamedTuple):
 
     kept: np.ndarray
     found: np.ndarray
+    at_once: np.ndarray  # without hindsight
     false: np.ndarray  # loops
-    worst: np.ndarray  # the highest score of a wrong candidate
+    worst: np.ndarray  # the highest score that a wrong candidate was given, at once or as a late loop
 
     @classmethod
     def of(cls, results: Iterable[Result], truth: np.ndarray) -> "Outcome":
-        rows = [
-            (
-                result.keyframe is not None,
-                any(labels[loop.match.index] >= OVERLAP for loop in result.loops),
-                sum(labels[loop.match.index] == FALSE for loop in result.loops),
-                max(
-                    (each.score for each in result.candidates if labels[each.match.index] == FALSE), default=0
-                ),
-            )
-            for result, labels in zip(results, truth, strict=True)
-        ]
-        return cls(*map(np.array, zip(*rows, strict=True)))
+        kept, found, at_once = np.zeros((3, len(truth)), bool)
+        false, worst = np.zeros(len(truth), int), np.zeros(len(truth))
+        for now, result in enumerate(results):
+            kept[now] = result.keyframe is not None
+            for loop in result.loops:
+                query, label = loop.query.index, truth[loop.query.index, loop.match.index]
+                false[query] += label == FALSE
+                found[query] |= label >= OVERLAP
+                at_once[query] |= label >= OVERLAP and query == now
+            for each in result.candidates:
+                if truth[each.query.index, each.match.index] == FALSE:
+                    worst[each.query.index] = max(worst[each.query.index], each.score)
+        return cls(kept, found, at_once, false, worst)
 
     def recall(self, wanted: np.ndarray) -> float:
         return float(100 * self.found[wanted & self.kept].mean())
@@ -59,47 +60,48 @@ def outcome(footage: Footage, config: Config = ALL_FRAMES) -> Outcome:
         return Outcome.of(detector.process_all(frames), footage.truth)
 
 
-def _cells(row: str, sequences: dict[str, Footage], config: Config) -> Iterator[tuple[str, Outcome]]:
-    if row == "joined":
-        whole = outcome(joined([each for name, each in sequences.items() if name not in _SAME_PLACE]), config)
-    start = 0
-    for name, footage in sequences.items():
-        if row != "joined":
-            footage = VARIATIONS[row](footage) if row in VARIATIONS else footage
-            off = {"selection": "all_frames", **ABLATIONS}.get(row)
-            found = outcome(footage, config.updated({off: False}) if off else config)
-        elif name in _SAME_PLACE:
-            yield "–", whole
-            continue
-        else:
-            found = Outcome(*(column[start : start + len(footage.images)] for column in whole))
-            start += len(footage.images)
-        revisits = found.revisits(footage.wanted)
-        counted = f" ({sum(revisits)}/{len(revisits)})" if row == "selection" else ""
-        yield f"{found.recall(footage.wanted):.1f}{counted}", found
+def trial(row: str, footage: Footage, config: Config = ALL_FRAMES) -> tuple[Footage, Config]:
+    """The input and the parameters of one row of the table."""
+    off = {"selection": "all_frames", **ABLATIONS}.get(row)
+    return VARIATIONS[row](footage) if row in VARIATIONS else footage, config.updated(
+        {off: False} if off else {}
+    )
+
+
+def sequence_folders(folder: Path) -> dict[str, Path]:
+    return {truth.parents[1].name: truth.parents[1] for truth in sorted(folder.glob("*/truth/pairs.png"))}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.accuracy", description=__doc__)
     parser.add_argument("sequences", type=Path, help="a folder of sequences, each with truth/pairs.png")
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)} (default: all)")
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="these sequences (default: all)")
     parser.add_argument("--vocabulary", default="", help="a vocabulary file in place of the one that ships")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(ROWS):
         parser.error(f"there is no row {min(unknown)}; choose from {', '.join(ROWS)}")
-    folders = sorted(truth.parents[1] for truth in arguments.sequences.glob("*/truth/pairs.png"))
-    if not folders:
-        parser.error(f"{arguments.sequences} holds no sequence with truth/pairs.png")
+    folders = sequence_folders(arguments.sequences)
+    if not folders or not set(arguments.only or ()) <= folders.keys():
+        parser.error(f"{arguments.sequences} holds no such sequence with truth/pairs.png")
 
-    sequences = {folder.name: Footage.read(folder) for folder in folders}
+    sequences = {name: Footage.read(folders[name]) for name in arguments.only or folders}
     config = ALL_FRAMES.updated({"vocabulary": arguments.vocabulary})
-    print(f"| Row | {' | '.join(sequences)} | False loops | Worst wrong score |")
-    print(f"|---|{'--:|' * (len(sequences) + 2)}")
+    print("Each cell is recall, false loops if any, and the best score of a wrong candidate.")
+    print(f"| Row | {' | '.join(sequences)} | Mean recall | At once | Revisits |")
+    print(f"|---|{'--:|' * (len(sequences) + 3)}")
     for row in arguments.rows or ROWS:
-        texts, outcomes = zip(*_cells(row, sequences, config), strict=True)
-        counted = [each for text, each in zip(texts, outcomes, strict=True) if text != "–"]
-        false, worst = sum(each.false.sum() for each in counted), max(each.worst.max() for each in counted)
-        print(f"| {row} | {' | '.join(texts)} | {false} | {worst:.2f} |", flush=True)
+        cells, recalls, revisits = [], [], []
+        for original in sequences.values():
+            footage, parameters = trial(row, original, config)
+            found, recall = outcome(footage, parameters), "–"
+            if (wanted := footage.wanted & found.kept).any():
+                recalls.append((found.recall(wanted), 100 * found.at_once[wanted].mean()))
+                recall, revisits = f"{recalls[-1][0]:.0f}", revisits + found.revisits(footage.wanted)
+            false = f" **{found.false.sum()} false**" if found.false.any() else ""
+            cells.append(f"{recall}{false} ({found.worst.max():.2f})")
+        means = [f"{mean:.1f}" for mean in np.mean(recalls, axis=0)] if recalls else ["–", "–"]
+        print(f"| {row} | {' | '.join(cells + means)} | {sum(revisits)}/{len(revisits)} |", flush=True)
 
 
 if __name__ == "__main__":

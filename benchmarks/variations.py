@@ -125,10 +125,14 @@ def _reordered(footage: Footage) -> Footage:
     return footage.in_order(np.concatenate([first, *np.array_split(second, 3)[::-1]]))
 
 
-def _detour(footage: Footage) -> Footage:
-    """Without a stretch of the first half, so that the second pass leaves the mapped route."""
-    count = len(footage.images)
-    return footage.in_order(np.r_[: round(0.345 * count), round(0.475 * count) : count])
+def _detour(start: float, end: float) -> Callable[[Footage], Footage]:
+    """Without a stretch of the first half, so that the second pass leaves the mapped route and rejoins it."""
+
+    def without_stretch(footage: Footage) -> Footage:
+        count = len(footage.images)
+        return footage.in_order(np.r_[: round(start * count), round(end * count) : count])
+
+    return without_stretch
 
 
 def _with_mirror_image(footage: Footage) -> Footage:
@@ -171,7 +175,8 @@ def _gateway(image: np.ndarray, index: int) -> np.ndarray:
 def _shaking(image: np.ndarray, index: int) -> np.ndarray:
     """Parts of the robot at both sides, which shake by half a percent of the view."""
     height, width = image.shape
-    parts = np.dstack([_picture(width, height), np.tile(abs(np.linspace(-1, 1, width)) > 0.78, (height, 1))])
+    sides = np.tile(abs(np.linspace(-1, 1, width)) > 0.78, (height, 1))
+    parts = np.dstack([_picture(width, height), sides.astype(np.uint8)])
     shift = np.random.default_rng(index).normal(0, 0.005 * width, 2)
     move = np.column_stack([np.eye(2), shift])
     picture, opaque = cv2.split(cv2.warpAffine(parts, move, (width, height), borderMode=cv2.BORDER_REFLECT))
@@ -185,6 +190,39 @@ def _blinking(image: np.ndarray, index: int) -> np.ndarray:
     dots = cv2.GaussianBlur((np.random.default_rng(0).random((400, 540)) < 0.012) * 600.0, (0, 0), 1)
     dots = np.roll(dots, np.random.default_rng(index).integers(4), axis=1)
     return cv2.addWeighted(image, 0.8, cv2.resize(dots, image.shape[::-1]), 1, 0, dtype=cv2.CV_8U)
+
+
+def _dark(image: np.ndarray, index: int) -> np.ndarray:
+    """Every 23rd frame shows nothing but the sensor's defects."""
+    if index % 23 != 11:
+        return image
+    defects = np.random.default_rng(0).exponential(60, image.shape) - 300
+    return cv2.convertScaleAbs(
+        np.maximum(defects, 0) + np.random.default_rng(index).normal(10, 2, image.shape)
+    )
+
+
+def _dirt(image: np.ndarray, index: int) -> np.ndarray:
+    """Dirt on the lens, and every 23rd frame faces a bare wall."""
+    spots = cv2.GaussianBlur(np.random.default_rng(0).standard_normal((240, 320), np.float32), (0, 0), 2.5)
+    clear = cv2.resize(np.clip(5 - 2.2 * spots / spots.std(), 0.2, 1), image.shape[::-1])
+    noise = np.random.default_rng(index).standard_normal(image.shape, np.float32)
+    return cv2.convertScaleAbs((image if index % 23 != 11 else 170) * clear + noise)
+
+
+def _tiles(footage: Footage) -> Footage:
+    """Instead, a straight run over a floor on which one of its images is printed again and again."""
+    random = np.random.default_rng(len(footage.images))
+    period, stride = random.integers(250, 520), random.integers(50, 130)
+    floor = np.tile(cv2.resize(footage.images[len(footage.images) // 3], (period, period)), (3, 40))
+    tops = (60 + random.normal(0, 6, 45).cumsum()).clip(0, 200).astype(int)
+    views = [
+        floor[top:, i * stride :][:480, :640] + random.normal(0, 2, (480, 640)) for i, top in enumerate(tops)
+    ]
+    truth = np.triu(np.tril(np.full((len(views),) * 2, OVERLAP, np.uint8), -1), -640 // stride)
+    return Footage(
+        [cv2.convertScaleAbs(view) for view in views], np.arange(len(views)) * SECOND * 2 // 5, truth
+    )
 
 
 def _zoomed(footage: Footage) -> Footage:
@@ -212,14 +250,20 @@ VARIATIONS: dict[str, Callable[[Footage], Footage]] = {
     "posters": _each(_posters),
     "speed": _changing_speed,
     "reordered": _reordered,
-    "detour": _detour,
+    "detour": _detour(0.345, 0.475),
+    "early_detour": _detour(0.1, 0.3),
+    "late_start": _detour(0, 0.25),
     "mirrored": _with_mirror_image,
     "left_half": _half(0),
     "right_half": _half(1),
-    "vehicle": _vehicle,
-    "billboard": _billboard,
-    "gateway": _gateway,
-    "shaking": _shaking,
-    "blinking": _blinking,
+    "vehicle": _each(_vehicle),
+    "billboard": _each(_billboard),
+    "gateway": _each(_gateway),
+    "faint_gateway": _each(lambda image, index: _gateway(image // 6 + 120, index)),
+    "dark": _each(_dark),
+    "dirt": _each(_dirt),
+    "tiles": _tiles,
+    "shaking": _each(_shaking),
+    "blinking": _each(_blinking),
     "zoomed": _zoomed,
 }

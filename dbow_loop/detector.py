@@ -25,8 +25,8 @@ from dbow_loop.map.store import Pictures
 from dbow_loop.result import KeyframeInfo, Result
 from dbow_loop.retrieval.candidates import by_appearance, by_words
 from dbow_loop.support.stopwatch import Stopwatch
-from dbow_loop.verification.judge import Judge, Verdict
-from dbow_loop.verification.pose import with_poses
+from dbow_loop.verification.judge import Judge, Verdict, nothing_to_judge
+from dbow_loop.verification.search import compare_candidates
 
 
 class LoopDetector:
@@ -99,12 +99,17 @@ class LoopDetector:
         """The loops of `query`, whose Fisher vector is `place`. Merging maps calls this too."""
         with timed("retrieval"):
             recent = keyframes.recent(query, round(config.min_age * SECOND))
-            similar_words = by_words(query, keyframes, recent, config)
-            similar_views = [] if place is None else by_appearance(place, keyframes, recent, config)
+            by_word = by_words(query, keyframes, recent, config)
+            by_view = [] if place is None else by_appearance(place, keyframes, recent, config)
+            rankings = [row for row in by_word if row[1] >= config.min_similarity], by_view
         with timed("verification"):
-            verdict = judge.decide(query, similar_words, similar_views, recent, history, config)
+            predictions = judge.predictions(history.moved)
+            candidates = compare_candidates(query, predictions, rankings, recent, keyframes, config)
+            judge.weigh(query, candidates, history, config)
         with timed("pose"):
-            return with_poses(verdict, query, keyframes, config)
+            best_word_score = by_word[0][1] if by_word else 0.0
+            no_candidate = nothing_to_judge(query, len(recent) < len(keyframes), best_word_score, config)
+            return judge.verdict(no_candidate, config)
 
     # Parameters, the map and sessions
 
@@ -221,6 +226,7 @@ class LoopDetector:
             bow,
             described.patches,
             described.sensors,
+            described.jpeg,
         )
 
     def _camera(self, camera: str, session: int) -> tuple[CameraHistory, Judge]:

@@ -35,6 +35,7 @@ class Keyframe:
     bow: BowVector
     patches: np.ndarray | None  # int8, see `Background.remove`; None without the second channel
     sensors: Sensors = field(default_factory=Sensors)
+    jpeg: bytes | None = None  # its thumbnail; a frame of features has none
 
     @property
     def entry(self) -> KeyframeEntry:

@@ -90,17 +90,25 @@ def test_the_same_input_gives_the_same_output_on_threads(footage, results):
 
 
 def test_every_frame_has_loops_or_a_reason_with_its_numbers(results):
-    assert all(bool(result.loops) != bool(result.reason) for result in results)
+    for result in results:
+        assert any(loop.query == result.keyframe for loop in result.loops) != bool(result.reason)
     reasons = [result.reason for result in results if result.reason]
     assert {Stage.AGE, Stage.MATCHING} <= {reason.stage for reason in reasons}
     assert all(reason.value <= reason.threshold == getattr(ALL, reason.parameter) for reason in reasons)
 
 
-def test_the_threshold_only_cuts_the_candidates(footage, results):
-    scores = sorted(loop.score for result in results for loop in result.loops)
-    strict = results_of(frames_of(footage), replace(ALL, min_score=scores[len(scores) // 2]))
-    assert digest(strict) == digest(results)
-    assert sorted(loop.score for result in strict for loop in result.loops) == scores[len(scores) // 2 :]
+def test_a_higher_threshold_keeps_the_better_loops(footage, results):
+    def found(results):
+        return {
+            (loop.query.index, loop.match.index): loop.score for result in results for loop in result.loops
+        }
+
+    usual = found(results)
+    threshold = sorted(usual.values())[len(usual) // 2]
+    strict = found(results_of(frames_of(footage), replace(ALL, min_score=threshold)))
+    assert min(strict.values()) >= threshold
+    assert {pair for pair, score in usual.items() if score >= threshold} <= strict.keys()
+    assert {query for query, _ in strict} <= {query for query, _ in usual}
 
 
 @pytest.mark.parametrize("seconds", [0, 10])

@@ -49,17 +49,15 @@ def dense_gradients(thumbnail: np.ndarray) -> np.ndarray:
     return _patches(_cell_histograms(smooth))
 
 
+def mirrored_gradients(patches: np.ndarray) -> np.ndarray:
+    """Each row of LENGTH as it would be if its patch were flipped from left to right."""
+    return patches.reshape(-1, CELLS, CELLS, BINS)[:, :, ::-1][..., [0, 3, 2, 1]].reshape(-1, LENGTH)
+
+
 def patches_within(mask: np.ndarray) -> np.ndarray:
     """Which patches lie mostly where `mask`, an image of any size, is 255."""
     cells = cv2.resize(mask, (_SPAN, _SPAN), interpolation=cv2.INTER_AREA)
     return cv2.blur(cells, (CELLS, CELLS), anchor=(0, 0))[:GRID, :GRID].ravel() > 170
-
-
-def patches_touching(box: np.ndarray) -> np.ndarray:
-    """Which patches reach into ((left, top), (right, bottom)), in shares of the view."""
-    starts = (np.arange(GRID) + 0.5) * CELL / SIDE
-    across, down = ((starts + CELLS * CELL / SIDE > low) & (starts < high) for low, high in box.T)
-    return np.outer(down, across).ravel()
 
 
 def grid_regions(rows: int, columns: int) -> np.ndarray:

@@ -10,7 +10,14 @@ import numpy as np
 
 from dbow_loop.encoders.fisher import FisherEncoder
 from dbow_loop.errors import InputError
-from dbow_loop.features.dense import GRID, LENGTH, dense_gradients, grid_regions, patches_within
+from dbow_loop.features.dense import (
+    GRID,
+    LENGTH,
+    dense_gradients,
+    grid_regions,
+    mirrored_gradients,
+    patches_within,
+)
 from dbow_loop.features.patches import Patches
 from dbow_loop.support.array_file import read_arrays, write_arrays
 
@@ -61,6 +68,12 @@ class PlaceModel:
     def fingerprint(self) -> str:
         """A hash that is equal for models that give the same vectors."""
         return hashlib.sha256(b"".join(array.tobytes() for array in vars(self.encoder).values())).hexdigest()
+
+    @cached_property
+    def mirror(self) -> np.ndarray:
+        """The matrix that turns a row of components into those of its patch flipped from left to right."""
+        unmixing = self.encoder.unmixing
+        return (mirrored_gradients(np.linalg.pinv(unmixing)) @ unmixing).astype(np.float32)
 
     def patches(self, thumbnail: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
         """The independent components of each patch: GRID² × COMPONENTS, and zero where `mask` is."""

@@ -1,12 +1,11 @@
 """Spatial agreement of two keyframes' dense patches: the evidence that is left at night."""
 
-from typing import NamedTuple
+import math
 
 import numpy as np
 
-from dbow_loop.features.dense import GRID, patches_touching
+from dbow_loop.features.dense import GRID
 from dbow_loop.features.place_model import PATCH_LENGTH
-from dbow_loop.geometry.coverage import beyond_one_object
 from dbow_loop.support.intrinsics import TILE_COLUMNS, TILE_ROWS, multiply_tile
 from dbow_loop.support.kernels import kernel
 
@@ -15,33 +14,29 @@ _PROBES = np.arange(GRID * GRID).reshape(GRID, GRID)[::2, ::2].ravel()
 _INDEX_MASK = 1023
 _MAX_RISE = 6  # patches that a match may lie above or below; sideways it may lie anywhere
 _REACH = 10  # patches; further apart, parallax hides whether two matches belong together
-_OVERHANG = 2  # patches whose centre is beside an object still see it
+_NOISE = 8.0  # keeps the ratio of two tiny agreements from meaning anything
 assert GRID // 2 % TILE_ROWS == GRID * GRID % TILE_COLUMNS == 0, "probes and patches must fill whole tiles"
 
 
-class Agreement(NamedTuple):
-    """How strongly patches choose each other and move together."""
-
-    spread: float = 0.0  # beyond any one object
-    whole: float = 0.0
+def probes(patches: np.ndarray) -> np.ndarray:
+    """The form in which a query's patches are compared."""
+    return np.ascontiguousarray(patches[:, _PROBES].T, np.float32)
 
 
-def probes(patches: np.ndarray, hidden: np.ndarray | None = None) -> np.ndarray:
-    """The form in which a query's patches are compared, without those that touch the `hidden` box."""
-    rows = np.ascontiguousarray(patches[:, _PROBES].T, np.float32)
-    if hidden is not None:
-        rows[patches_touching(hidden)[_PROBES]] = 0
-    return rows
+def mirrored_probes(patches: np.ndarray, mirror: np.ndarray) -> np.ndarray:
+    """The `probes` of the view flipped from left to right. `mirror` flips one patch."""
+    flipped = patches.reshape(-1, GRID, GRID)[..., ::-1].reshape(patches.shape)
+    return np.rint(probes(flipped) @ mirror)
 
 
-def agreement(query_probes: np.ndarray, patches: np.ndarray) -> Agreement:
-    return Agreement(*_agreement(query_probes, np.ascontiguousarray(patches)))
+def agreement(query_probes: np.ndarray, patches: np.ndarray) -> float:
+    """The logarithm of how strongly patches choose each other and move together."""
+    return math.log(_NOISE + _agreement(query_probes, np.ascontiguousarray(patches)))
 
 
 @kernel(nogil=True)
-def _agreement(query_probes: np.ndarray, patches: np.ndarray) -> tuple[float, float]:
-    support = _support(_mutual_matches(query_probes, patches.astype(np.float32)))
-    return beyond_one_object(support, _OVERHANG), support.sum()
+def _agreement(query_probes: np.ndarray, patches: np.ndarray) -> float:
+    return _support(_mutual_matches(query_probes, patches.astype(np.float32)))
 
 
 @kernel(nogil=True, fastmath=True)
@@ -79,10 +74,10 @@ def _mutual_matches(query_probes: np.ndarray, patches: np.ndarray) -> np.ndarray
 
 
 @kernel(nogil=True, fastmath=True)
-def _support(matches: np.ndarray) -> np.ndarray:
-    """For each probe with a mutual match: its cosine, times the cosines of the matches that confirm it."""
+def _support(matches: np.ndarray) -> float:
+    """The sum of each mutual match's cosine, times the cosines of the matches that confirm it."""
     x, y, shift_x, shift_y, cosines = matches[0], matches[1], matches[2], matches[3], matches[4]
-    support = np.zeros((GRID, GRID), np.float32)
+    support = 0.0
     for i in range(len(cosines)):
         confirming = np.float32(0)
         for j in range(len(cosines)):
@@ -90,5 +85,5 @@ def _support(matches: np.ndarray) -> np.ndarray:
             slip = max(abs(shift_x[i] - shift_x[j]), abs(shift_y[i] - shift_y[j]))
             together = (apart > 0) & (apart <= _REACH) & (np.float32(4) * slip <= np.float32(3) + apart)
             confirming += cosines[j] if together else np.float32(0)
-        support[int(y[i]), int(x[i])] = cosines[i] * confirming
+        support += cosines[i] * confirming
     return support

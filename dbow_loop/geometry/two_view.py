@@ -16,7 +16,6 @@ _SLACK, _DISTORTION = 0.005, 0.3  # of a neighbour's predicted place: a length, 
 _MIN_NEIGHBOURS = 2
 _PIXELS = 554  # in a length of 1
 _EPIPOLAR_PIXELS = 2.5
-PLANE_PIXELS = 4.0
 _GRID = 32  # occupied cells along each side of a view
 
 
@@ -38,15 +37,6 @@ def epipolar_inliers(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> np.
         if model is not None:
             return pairs[fitting.ravel() != 0]
     return pairs[:0]
-
-
-def parallax(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> np.ndarray:
-    """How far each pair is from the scene's main plane, in pixels of 640×480."""
-    ends = _ends(query, other, pairs)
-    plane, _ = robust_fit(cv2.findHomography, ends, PLANE_PIXELS)
-    if plane is None:
-        return np.zeros(len(pairs))
-    return np.hypot(*(cv2.perspectiveTransform(ends[0][None], plane)[0] - ends[1]).T)
 
 
 def shift(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> float:

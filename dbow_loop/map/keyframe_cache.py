@@ -32,4 +32,4 @@ class KeyframeCache:
 
 def _bytes(keyframe: Keyframe) -> int:
     patches = 0 if keyframe.patches is None else keyframe.patches.nbytes
-    return _PER_KEYFRAME + _PER_FEATURE * len(keyframe.features) + patches
+    return _PER_KEYFRAME + _PER_FEATURE * len(keyframe.features) + patches + len(keyframe.jpeg or b"")

@@ -38,6 +38,7 @@ class KeyframeMap:
         self.places = GlobalIndex(models.place_dimensions)
         self.entries: dict[int, KeyframeEntry] = {}  # of the active keyframes and the local window
         self._models, self._recorder, self._store = models, recorder, recorder.store
+        self.place_model = models.place_model
         self._limit = config.max_keyframes or MAX_SLOTS - 1
         self.next_id = self._store.next_id()
         self._first_id = self.next_id  # since the map was opened or reset

@@ -9,7 +9,7 @@ from dbow_loop.features.place_model import COMPONENTS, PlaceModel
 from dbow_loop.vocabulary.vocabulary import Vocabulary
 
 # Raise these whenever the code would make something else of the same image and model.
-_ORB_REVISION = 1  # old maps then say that their features differ
+_ORB_REVISION = 2  # old maps then say that their features differ
 _APPEARANCE_REVISION = 1  # old maps then recompute their patches and place vectors
 
 

@@ -221,7 +221,8 @@ class Store:
         features = self.features(key)
         with self.file.reading():
             bow = vocabulary.from_words(_array(self._blob("words", key), "<i4", len(features)))
-        return Keyframe(*entry, features, bow, self.patches(key) if with_patches else None, self.sensors(key))
+        patches = self.patches(key) if with_patches else None
+        return Keyframe(*entry, features, bow, patches, self.sensors(key), self.jpeg(key))
 
     def described_words(self, key: int, vocabulary: Vocabulary) -> tuple[np.ndarray, np.ndarray]:
         with self.file.reading():

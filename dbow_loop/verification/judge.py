@@ -1,206 +1,233 @@
-"""One verdict from both channels, geometry and the sequence."""
+"""One camera's loop hypotheses, and the loops that they give: now, and in hindsight."""
 
 import math
-from dataclasses import replace
-from itertools import zip_longest
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from dbow_loop.config import Config
-from dbow_loop.frontend.history import CameraHistory
+from dbow_loop.frontend.history import OLDER, CameraHistory, is_cut
 from dbow_loop.keyframe import Keyframe, KeyframeEntry
 from dbow_loop.map.keyframe_map import KeyframeMap
 from dbow_loop.result import Evidence, Loop, Reason, Stage
-from dbow_loop.retrieval.candidates import ISLAND, Ranking, by_words, island_leaders
-from dbow_loop.verification.consistency import (
-    CandidateEvidence,
-    Hypothesis,
-    extend_hypotheses,
-    worth_following,
-)
-from dbow_loop.verification.evidence import Comparer, NormalisedScore
-from dbow_loop.verification.objects import Box, repeated, without
+from dbow_loop.verification.filter import LONGEST_DELAY, REACH, ROW, advance
+from dbow_loop.verification.pair_evidence import PLENTY
+from dbow_loop.verification.pose import with_pose
+from dbow_loop.verification.search import Candidate, Prediction, promise
+from dbow_loop.verification.weights import WEIGHTS
 
-_SETTLED = 2.5  # a score that a second search need not better
-_CLIMB = 3  # keyframes that a hypothesis may gain or lose in one move
-_PROMISING = 2  # new places whose agreement is worth the price of negative samples
+_PLACES = 3  # that are followed, and that a keyframe reports
+_WORTH_FOLLOWING = 0.15
+_MEMORY = 10  # steps over which a camera's kind of scene is learnt
 
 
 class Verdict(NamedTuple):
     loops: tuple[Loop, ...]
     candidates: tuple[Loop, ...]
     reason: Reason | None
-    hypotheses: list[Hypothesis]  # for the camera's next keyframe
 
-    @property
-    def best_score(self) -> float:
-        return self.candidates[0].score if self.candidates else 0.0
+
+@dataclass(eq=False)
+class _Judged:
+    """A keyframe that hindsight can still reach."""
+
+    query: Keyframe
+    candidates: list[Candidate]  # one for each of its rows in the filter's table
+    promises: list[float] = field(default_factory=list)  # of each, that it is worth looking there again
+    posed: dict[int, Loop] = field(default_factory=dict)  # by their place among those
+    reported: list[KeyframeEntry] = field(default_factory=list)
 
 
 class Judge:
-    """Judges the keyframes of one camera in turn, and keeps its loop hypotheses."""
+    """Judges the keyframes of one camera in turn."""
 
     def __init__(self, keyframes: KeyframeMap) -> None:
-        self.hypotheses: list[Hypothesis] = []
-        self._keyframes = keyframes
+        self._keyframes, self._weights = keyframes, WEIGHTS
+        self._judged: list[_Judged] = []
+        self._table = np.zeros(0, ROW)
+        self._earlier_scores = np.zeros(0)  # before the newest keyframe was weighed
+        self._scatter, self._cut_rate = 0.35, 0.0
 
-    def decide(
-        self,
-        query: Keyframe,
-        words: Ranking,
-        views: Ranking,
-        recent: set[int],
-        history: CameraHistory,
-        config: Config,
-    ) -> Verdict:
-        keyframes = self._keyframes
-        hypotheses = [found for each in self.hypotheses if (found := self._on_the_map(each))]
-        if history.cut:
-            hypotheses = [each.after_cut() for each in hypotheses]
-        search = _Search(query, keyframes, recent, config, censored=False)
-        verdict = search.decide(words, views, hypotheses, history.moved)
-        poster = search.repeated_object()
-        if poster is not None and verdict.best_score < _SETTLED:  # it may have drawn the search astray
-            query = without(query, poster, history.vocabulary)
-            search = _Search(query, keyframes, recent, config, censored=True)
-            second = search.decide(
-                by_words(query, keyframes, recent, config), views, hypotheses, history.moved
+    @property
+    def newest(self) -> tuple[list[Candidate], np.ndarray]:
+        """The last keyframe's candidates, and their rows."""
+        candidates = self._judged[-1].candidates if self._judged else []
+        return candidates, self._table[len(self._table) - len(candidates) :]
+
+    def predictions(self, moved: float) -> list[Prediction]:
+        candidates, rows = self.newest
+        promises = self._judged[-1].promises if self._judged else []
+        return [
+            Prediction(
+                candidates[i].entry, rows[i]["position"] + rows[i]["velocity"] * moved, rows[i]["cells"] > 0
             )
-            verdict = max(verdict, second, key=lambda each: each.best_score)
-        self.hypotheses = verdict.hypotheses
-        return verdict
+            for i in sorted(range(len(promises)), key=lambda i: -promises[i])[:_PLACES]
+            if promises[i] > _WORTH_FOLLOWING
+        ]
 
-    def _on_the_map(self, hypothesis: Hypothesis) -> Hypothesis | None:
-        """A hypothesis whose keyframe was erased or retired goes on from another of the same place."""
-        if hypothesis.entry.info.id in self._keyframes.entries:
-            return hypothesis
-        trajectory = self._keyframes.trajectory(hypothesis.entry.info)
-        if not trajectory.entries:
-            return None
-        entry = trajectory.nearest(hypothesis.entry.distance)
-        return replace(hypothesis, entry=entry) if abs(entry.steps_from(hypothesis.entry)) <= ISLAND else None
-
-
-class _Search:
-    """Judges one keyframe."""
-
-    def __init__(
-        self, query: Keyframe, keyframes: KeyframeMap, recent: set[int], config: Config, censored: bool
+    def weigh(
+        self, query: Keyframe, candidates: list[Candidate], history: CameraHistory, config: Config
     ) -> None:
-        self._query, self._keyframes, self._recent, self._config = query, keyframes, recent, config
-        self._compare = Comparer(query, keyframes, config, censored)
-
-    def decide(
-        self, by_words: Ranking, by_appearance: Ranking, hypotheses: list[Hypothesis], moved: float
-    ) -> Verdict:
-        config = self._config
-        ahead = (
-            self._follow(hypothesis, distance, moved)
-            for hypothesis in hypotheses
-            for distance in hypothesis.expected(moved)
+        """Move the filter on by one keyframe."""
+        while len(self._judged) > 1 and query.info.index - self._judged[0].query.info.index > LONGEST_DELAY:
+            self._table = self._table[len(self._judged.pop(0).candidates) :]
+        rate = history.moved / _MEMORY
+        for each in candidates:
+            if not math.isnan(each.patches.scatter):
+                self._scatter += (each.patches.scatter - self._scatter) * rate / len(candidates)
+        frame = (
+            query.info.index,
+            history.moved,
+            history.cut,
+            self._cut_rate,
+            self._scatter,
+            history.still,
+            history.lasting,
         )
-        followed = list(filter(None, ahead))
-        similar = [row for row in by_words if row[1] >= config.min_similarity]
-        proposals = [island_leaders(ranking, self._keyframes) for ranking in (similar, by_appearance)]
-        judged = extend_hypotheses(hypotheses, self._evidences(followed, proposals), moved)
-        candidates = tuple(self._loop(hypothesis, judged[0].score) for hypothesis in judged)
-        loops = tuple(
-            loop
-            for loop in candidates
-            if loop.score >= config.min_score and (loop.inliers or not config.geometric_only)
-        )
-        reason = None if loops else self._reason(judged, by_words)
-        return Verdict(loops, candidates, reason, worth_following(judged))
-
-    def repeated_object(self) -> Box | None:
-        """What `decide` found in several places at once."""
-        return repeated(self._compare.flat_objects())
-
-    def _evidences(
-        self, followed: list[KeyframeEntry], proposals: list[list[KeyframeEntry]]
-    ) -> list[CandidateEvidence]:
-        """Verify the hypotheses' places and a few new ones, which the channels take turns to propose."""
-        places: list[list[KeyframeEntry]] = []
-        for entry in followed:
-            _group(places, entry)
-        tracked = len(places)
-        for entry in dict.fromkeys(entry for pair in zip_longest(*proposals) for entry in pair if entry):
-            if len(places) < tracked + self._config.candidates or _place_of(places, entry):
-                _group(places, entry)
-        best = [max(place, key=self._merit) for place in places]
-        promising = best[:tracked] + sorted(best[tracked:], key=self._likeness, reverse=True)[:_PROMISING]
-        evidences = []
-        for entry in best:
-            features = self._compare.features(entry)
-            normalised = (
-                self._compare.normalised(entry)
-                if entry in promising or features.weight
-                else NormalisedScore()
+        self._cut_rate += (history.cut - self._cut_rate) * rate
+        rows = np.zeros((len(candidates), len(ROW)))
+        for row, (entry, features, patches) in zip(rows, candidates, strict=True):
+            place = (
+                entry.info.session,
+                entry.info.camera,
+                entry.distance,
+                self._crosses_cut(entry, features.matches, config),
             )
-            aligned = features.aligned and self._likeness(entry) > 0
-            evidences.append(
-                CandidateEvidence(entry, features.weight, len(features.inliers) > 0, normalised, aligned)
+            measured = *frame, *place, features.matches, *features[2:-1], *features.overlay, *patches
+            row[: len(measured)] = measured
+        self._judged.append(_Judged(query, candidates))
+        self._earlier_scores = self._table["score"].copy()
+        self._table = np.concatenate([self._table.view(float), rows.ravel()]).view(ROW)
+        self._advance()
+        before = self._judged[-2].promises if self._judged[1:] else []
+        for i, (back, belief) in enumerate(self.newest[1][["back", "belief"]].tolist()):
+            own = promise(candidates[i]) + belief / _MEMORY
+            inherited = max(before[i - int(back)], 0.0) * (1 - 1.5 * rate) if back else 0.0
+            self._judged[-1].promises.append(inherited + own * (history.moved if back else 1))
+
+    def verdict(self, no_candidate: Reason, config: Config) -> Verdict:
+        """Accept what has reached `min_score`, with its pose, unless the odometry rules it out."""
+        newest, rows = self._judged[-1], self.newest[1]
+        rejected: dict[int, Reason] = {}
+        while unposed := [i for i in self._accepted(newest, rows, config) if i not in newest.posed]:
+            if reason := self._pose(newest, rows, unposed[0], config):
+                rejected[unposed[0]] = reason
+                self._table["score"][: len(self._earlier_scores)] = self._earlier_scores
+                self._advance()  # so that it does not outshine the true place
+        loops = self._report(newest, rows, config)
+        ranked = self._distinct(newest, rows)
+        candidates = [self._loop(newest, rows, i, config) for i in dict.fromkeys([*ranked, *rejected])]
+        late = self._late_loops(config)
+        reason = None
+        if not loops:
+            reason = next(iter(rejected.values()), no_candidate)
+            if ranked and not rejected:
+                reason = _reason(newest.candidates[ranked[0]], candidates[0].score, config)
+        return Verdict((*loops, *late), (*candidates[:_PLACES], *late), reason)
+
+    def _crosses_cut(self, entry: KeyframeEntry, matches: int, config: Config) -> bool:
+        """Whether the old trajectory has a cut between `entry` and the hypothesis that leads there."""
+        candidates, rows = self.newest
+        beliefs = zip(candidates, rows["belief"].tolist(), strict=True)
+        near = [
+            (belief, each.entry) for each, belief in beliefs if abs(each.entry.steps_from(entry)) <= REACH
+        ]
+        belief, start = max(near, key=lambda pair: pair[0], default=(0, entry))
+        if belief < _WORTH_FOLLOWING or matches >= PLENTY:  # it would decide nothing
+            return False
+        trajectory = self._keyframes.trajectory(entry.info)
+        low, high = sorted((int(start.distance), int(entry.distance)))
+        for step in range(low + 1, high + 1):
+            after, last, older = (
+                self._keyframes[trajectory.nearest(step - back).info.id] for back in (0, 1, OLDER)
             )
-        return evidences
+            if after is not last and is_cut(after, last, older, config):
+                return True
+        return False
 
-    def _merit(self, entry: KeyframeEntry) -> tuple[float, int]:
-        features = self._compare.features(entry)
-        return features.weight + math.log(self._likeness(entry) + 8), features.matches
+    def _advance(self) -> None:
+        end = len(self._table)
+        start = end - len(self._judged[-1].candidates)
+        before = start - len(self._judged[-2].candidates) if len(self._judged) > 1 else start
+        advance(self._table, before, start, end, self._weights)
 
-    def _likeness(self, entry: KeyframeEntry) -> float:
-        return sum(self._compare.agreement(entry))
+    def _late_loops(self, config: Config) -> list[Loop]:
+        scores = self._table["score"][: len(self._earlier_scores)]
+        risen = ((scores > self._earlier_scores) & (scores >= config.min_score)).tolist()
+        late, end = [], 0
+        for judged in self._judged[:-1]:
+            start, end = end, end + len(judged.candidates)
+            if any(risen[start:end]) and judged.query.info.id in self._keyframes.entries:
+                late += self._report(judged, self._table[start:end], config)
+        return late
 
-    def _follow(self, hypothesis: Hypothesis, distance: float, moved: float) -> KeyframeEntry | None:
-        """Climb the agreement along the hypothesis's trajectory, starting at `travel`."""
-        trajectory = self._keyframes.trajectory(hypothesis.entry.info)
-        entry = trajectory.nearest(distance)
-        if entry.info.id in self._recent:
-            entry = hypothesis.entry
-        for _ in range(_CLIMB):
-            around = (entry, *(trajectory.beside(entry, side * max(moved, 0.3)) for side in (1, -1)))
-            best = max(
-                (s for s in around if s.info.id not in self._recent),
-                key=self._likeness,
-                default=None,
+    def _report(self, judged: _Judged, rows: np.ndarray, config: Config) -> list[Loop]:
+        """The accepted loops, in places that the keyframe has not reported yet."""
+        loops = []
+        for i in self._accepted(judged, rows, config):
+            entry = judged.candidates[i].entry
+            new = len(judged.reported) < _PLACES and self._apart(entry, judged.reported)
+            if new and (i in judged.posed or not self._pose(judged, rows, i, config)):
+                judged.reported.append(entry)
+                loops.append(self._loop(judged, rows, i, config))
+        return loops
+
+    def _accepted(self, judged: _Judged, rows: np.ndarray, config: Config) -> list[int]:
+        return [
+            i
+            for i in self._distinct(judged, rows)
+            if rows["score"][i] >= config.min_score
+            and (
+                len(judged.candidates[i].features.inliers) >= config.min_inliers or not config.geometric_only
             )
-            if best is None or best is entry:
-                return best
-            entry = best
-        return entry
+        ]
 
-    def _loop(self, hypothesis: Hypothesis, best_score: float) -> Loop:
-        # A camera is in one place. A much weaker second match is a look-alike, or that place from afar.
-        score = hypothesis.score * math.sqrt(hypothesis.score / best_score) if hypothesis.score else 0.0
-        query, match = self._query, self._keyframes[hypothesis.entry.info.id]
-        inliers = self._compare.features(hypothesis.entry).inliers
-        evidence = Evidence.FEATURES if len(inliers) else Evidence.APPEARANCE
-        pixels = query.features.pixels[inliers[:, 0]], match.features.pixels[inliers[:, 1]]
-        return Loop(query.info, match.info, score, evidence, *pixels)
+    def _distinct(self, judged: _Judged, rows: np.ndarray) -> list[int]:
+        """The best candidate of each of the best few places, best first."""
+        chosen: dict[int, KeyframeEntry] = {}
+        for i in np.argsort(-rows["score"], kind="stable").tolist():
+            entry = judged.candidates[i].entry
+            if entry.info.id in self._keyframes.entries and self._apart(entry, list(chosen.values())):
+                chosen[i] = entry
+        return list(chosen)[:_PLACES]
 
-    def _reason(self, judged: list[Hypothesis], by_words: Ranking) -> Reason:
-        config = self._config
-        if len(self._recent) == len(self._keyframes):
-            return Reason(Stage.AGE, "seconds of travel", self._query.clock / 1e9, config.min_age, "min_age")
-        if not judged:
-            best = by_words[0][1] if by_words else 0.0
-            return Reason(Stage.RETRIEVAL, "best word score", best, config.min_similarity, "min_similarity")
-        hypothesis = judged[0]
-        features = self._compare.features(hypothesis.entry)
-        on_its_way = hypothesis.score >= config.min_score / 2 and not config.geometric_only
-        if len(features.inliers) or on_its_way:
-            return Reason(Stage.CONSISTENCY, "score", hypothesis.score, config.min_score, "min_score")
-        if features.matches < config.min_inliers:
-            return Reason(
-                Stage.MATCHING, "consistent matches", features.matches, config.min_inliers, "min_inliers"
-            )
-        return Reason(Stage.GEOMETRY, "inliers", features.inlier_count, config.min_inliers, "min_inliers")
+    def _apart(self, entry: KeyframeEntry, others: list[KeyframeEntry]) -> bool:
+        return all(abs(entry.steps_from(other)) > self._weights.place_length for other in others)
 
+    def _pose(self, judged: _Judged, rows: np.ndarray, i: int, config: Config) -> Reason | None:
+        """Give a candidate its pose. Returns why the odometry rules it out, if it does."""
+        loop = self._loop(judged, rows, i, config)
+        judged.posed[i], reason = with_pose(loop, judged.query, self._keyframes, config)
+        if reason:
+            rows["vetoed"][i], rows["score"][i] = True, 0
+        return reason
 
-def _place_of(places: list[list[KeyframeEntry]], entry: KeyframeEntry) -> list[KeyframeEntry] | None:
-    return next((place for place in places if abs(entry.steps_from(place[0])) <= ISLAND), None)
+    def _loop(self, judged: _Judged, rows: np.ndarray, i: int, config: Config) -> Loop:
+        score = max(float(rows["score"][i]), 0.0)
+        if i in judged.posed:
+            return replace(judged.posed[i], score=score)
+        query, (entry, features, _) = judged.query, judged.candidates[i]
+        if len(features.inliers) < config.min_inliers:
+            return Loop(query.info, entry.info, score, Evidence.APPEARANCE, *np.empty((2, 0, 2), np.float32))
+        own, theirs = features.inliers.T
+        pixels = query.features.pixels[own], self._keyframes[entry.info.id].features.pixels[theirs]
+        return Loop(query.info, entry.info, score, Evidence.FEATURES, *pixels)
 
 
-def _group(places: list[list[KeyframeEntry]], entry: KeyframeEntry) -> None:
-    if place := _place_of(places, entry):
-        place.append(entry)
-    else:
-        places.append([entry])
+def nothing_to_judge(query: Keyframe, any_old: bool, word_score: float, config: Config) -> Reason:
+    """Why a keyframe may have no candidate."""
+    if not any_old:
+        return Reason(Stage.AGE, "seconds of travel", query.clock / 1e9, config.min_age, "min_age")
+    return Reason(Stage.RETRIEVAL, "best word score", word_score, config.min_similarity, "min_similarity")
+
+
+def _reason(best: Candidate, score: float, config: Config) -> Reason:
+    matches, inliers = best.features.matches, len(best.features.inliers)
+    if inliers >= config.min_inliers or (score >= config.min_score / 2 and not config.geometric_only):
+        return Reason(Stage.CONSISTENCY, "score", score, config.min_score, "min_score")
+    if matches < config.min_inliers:
+        return Reason(Stage.MATCHING, "consistent matches", matches, config.min_inliers, "min_inliers")
+    if not inliers:  # better candidates had the second looks
+        return Reason(Stage.CONSISTENCY, "score", score, config.min_score, "min_score")
+    return Reason(Stage.GEOMETRY, "inliers", inliers, config.min_inliers, "min_inliers")

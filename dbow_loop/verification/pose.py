@@ -15,35 +15,24 @@ from dbow_loop.geometry.metric_pose import metric_pose
 from dbow_loop.geometry.rigid_motions import FurnitureError
 from dbow_loop.keyframe import Keyframe
 from dbow_loop.map.keyframe_map import KeyframeMap
-from dbow_loop.result import Loop, Pose, PoseKind
+from dbow_loop.result import Loop, Pose, PoseKind, Reason
 from dbow_loop.sensors import DISAGREE, LONG_DISAGREE
 from dbow_loop.support import rigid
-from dbow_loop.verification.judge import Verdict
 from dbow_loop.verification.neighbours import odometry_neighbours
 from dbow_loop.verification.odometry_check import contradiction
 
 
-def with_poses(verdict: Verdict, query: Keyframe, keyframes: KeyframeMap, config: Config) -> Verdict:
-    """Give each accepted loop its pose, and reject those that contradict the odometry."""
-    if not verdict.loops:
-        return verdict
-    posed: dict[int, Loop] = {}
-    loops, reasons = [], []
-    for loop in verdict.loops:
-        match = keyframes[loop.match.id]
-        pose = relative_pose(query, match, keyframes)
-        reason = contradiction(query, match, pose, config.max_drift)
-        if config.pose_frame == "body":
-            pose = pose.in_body(query.sensors.mounting, match.sensors.mounting)
-        if reason:
-            reasons.append(reason)
-            # No threshold on the score would accept it.
-            posed[match.info.id] = replace(loop, score=0.0, pose=Pose(why=str(reason)))
-        else:
-            posed[match.info.id] = replace(loop, pose=pose, match_odometry=match.sensors.odometry)
-            loops.append(posed[match.info.id])
-    candidates = tuple(posed.get(loop.match.id, loop) for loop in verdict.candidates)
-    return verdict._replace(loops=tuple(loops), candidates=candidates, reason=None if loops else reasons[0])
+def with_pose(
+    loop: Loop, query: Keyframe, keyframes: KeyframeMap, config: Config
+) -> tuple[Loop, Reason | None]:
+    """The loop with its pose; or without, and how it contradicts the odometry."""
+    match = keyframes[loop.match.id]
+    pose = relative_pose(query, match, keyframes)
+    if reason := contradiction(query, match, pose, config.max_drift):
+        return replace(loop, pose=Pose(why=str(reason))), reason
+    if config.pose_frame == "body":
+        pose = pose.in_body(query.sensors.mounting, match.sensors.mounting)
+    return replace(loop, pose=pose, match_odometry=match.sensors.odometry), None
 
 
 def relative_pose(query: Keyframe, match: Keyframe, keyframes: KeyframeMap) -> Pose:

@@ -212,7 +212,8 @@ inputs = frames(0, 4)
 opened = detector(sys.argv[1], max_keyframes=6)
 for number, frame in enumerate(itertools.cycle(inputs)):
     result = opened.process(replace(frame, stamp_ns=number * 20 * 10**9))
-    print(json.dumps([result.keyframe.id, [loop.match.id for loop in result.loops]]), flush=True)
+    pairs = [(loop.query.id, loop.match.id) for loop in result.loops]
+    print(json.dumps([result.keyframe.id, pairs]), flush=True)
 """
 
 
@@ -226,9 +227,9 @@ def test_kill_9_loses_nothing_that_was_announced(tmp_path):
             time.sleep(moments.uniform(0, 0.03))
             writer.send_signal(signal.SIGKILL)
             lines += writer.stdout.readlines()
-        for key, matches in (json.loads(line) for line in lines if line.endswith(b"\n")):
+        for key, pairs in (json.loads(line) for line in lines if line.endswith(b"\n")):
             keys.append(key)
-            loops |= {(key, match) for match in matches}
+            loops |= set(map(tuple, pairs))
         stored, stored_loops = contents(path)
         assert {info.id for info in stored} >= set(keys)
         assert stored_loops >= loops

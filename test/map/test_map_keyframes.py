@@ -79,10 +79,10 @@ def test_a_hypothesis_outlives_the_keyframe_that_it_is_at():
     def next_score(keep_hypotheses):
         with detector() as opened:
             *_, last = opened.process_all(patrol(LAP + 6))
-            sequence = opened._cameras["front"][2]
+            judge = opened._cameras["front"][2]
             for stamp in (last.loops[0].match.stamp_ns, last.stamp_ns):
                 assert opened.erase("front", stamp)
-            sequence.hypotheses = sequence.hypotheses if keep_hypotheses else []
+            judge.newest[1]["belief"] *= keep_hypotheses
             assert_trajectories_are_whole(opened._keyframes)
             return opened.process(patrol(LAP + 7)[-1]).loops[0].score
 

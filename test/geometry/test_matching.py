@@ -1,4 +1,4 @@
-"""The judge's kernels against plain twins, and its rules on made-up sightings."""
+"""The judge's kernels against plain twins."""
 
 import numpy as np
 import pytest
@@ -9,11 +9,7 @@ from dbow_loop.features.keypoints import Features
 from dbow_loop.geometry.coverage import beyond_one_object
 from dbow_loop.geometry.matching import match_all
 from dbow_loop.geometry.patch_matching import _mutual_matches, agreement, probes
-from dbow_loop.keyframe import KeyframeEntry
-from dbow_loop.result import KeyframeInfo
 from dbow_loop.retrieval.global_index import GlobalIndex
-from dbow_loop.verification.consistency import CandidateEvidence, extend_hypotheses, worth_following
-from dbow_loop.verification.evidence import NormalisedScore
 
 
 def features(descriptors, angles=0.0):
@@ -82,9 +78,9 @@ def test_the_global_index_equals_a_plain_scan(seed):
 def test_a_quarter_of_the_view_is_no_evidence(height, width):
     grid = np.zeros((32, 32), np.float32)
     grid[32 - height :, :width] = 1
-    assert beyond_one_object(grid, 0) == 0
+    assert beyond_one_object(grid) == 0
     grid[0, 31] = 1
-    assert beyond_one_object(grid, 0) == 1
+    assert beyond_one_object(grid) == 1
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -104,64 +100,13 @@ def test_patches_match_when_they_choose_each_other(seed):
 
 def test_patches_agree_when_they_move_together():
     random = np.random.default_rng(0)
-    view, other = random.integers(-38, 39, (2, 32, GRID, GRID)).astype(np.int8)
-    poster = other.copy()
-    poster[:, 3:15, 10:22] = view[:, :12, :12]
+    view = random.integers(-38, 39, (32, GRID, GRID)).astype(np.int8)
     shuffled = view.reshape(32, -1)[:, random.permutation(GRID * GRID)]
-    moved, poster, shuffled = (
+    moved, shuffled = (
         agreement(probes(view.reshape(32, -1)), each.reshape(32, -1))
-        for each in (np.roll(view, (1, 3), (1, 2)), poster, shuffled)
+        for each in (np.roll(view, (1, 3), (1, 2)), shuffled)
     )
-    assert moved.spread > 20 * max(poster.spread, shuffled.spread)
-    assert poster.whole > 20 * poster.spread
-
-
-def scores(travels, moved=1.0, features=0.0, normalised=0.0):
-    """Of a camera that sees the same evidence at each of these points of an old trajectory."""
-    hypotheses, found = [], []
-    for distance, seen in zip(travels, np.broadcast_to(normalised, len(travels)), strict=True):
-        entry = KeyframeEntry(KeyframeInfo(round(distance * 10), 0, 0, "", 0, 0, (640, 480)), distance, 0)
-        extended = extend_hypotheses(
-            hypotheses,
-            [CandidateEvidence(entry, features, features > 0, NormalisedScore(seen, seen, seen))],
-            moved,
-        )
-        found.append(extended[0].score)
-        hypotheses = worth_following(extended)
-    return np.array(found)
-
-
-@pytest.mark.parametrize("travels", [range(20), range(20, 0, -1), np.arange(0, 40, 2.0)])
-def test_appearance_needs_a_run_at_any_speed_or_heading(travels):
-    found = scores(travels, normalised=1.0) >= 1
-    assert not found[:4].any()
-    assert found[10:].all()
-
-
-def test_lingering_before_a_look_alike_gains_nothing():
-    assert scores([5] * 50, normalised=1.0).max() < 0.5
-    assert scores([5] * 50, moved=0.0, features=0.4, normalised=1.0).max() < 1
-
-
-def test_scattered_places_make_no_run():
-    assert scores(np.arange(30) * 37 % 200, normalised=1.2).max() < 0.5
-
-
-def test_the_past_closes_no_loop_alone():
-    found = scores(range(21), normalised=[2.0] * 20 + [0.1])
-    assert found[-2] > 1 > 2 * found[-1]
-
-
-def test_a_hypothesis_that_slides_back_along_its_trajectory_loses_its_past():
-    found = scores([*range(20), 19, 19, 19, 18, 17, 16], normalised=1.0)
-    assert found[19] > 1 > 2 * found[-1]
-
-
-def test_features_from_the_same_viewpoint_need_the_patches_to_agree():
-    entry = KeyframeEntry(KeyframeInfo(0, 0, 0, "", 0, 0, (640, 480)), 0.0, 0)
-    assert CandidateEvidence(entry, 1.5, True, NormalisedScore(0.3, 0.3), aligned=True).strong < 1
-    assert CandidateEvidence(entry, 1.5, True, NormalisedScore(2.0, 2.0), aligned=True).strong == 1.5
-    assert CandidateEvidence(entry, 1.5, True, NormalisedScore(0.3, 0.3), aligned=False).strong == 1.5
+    assert moved > shuffled + np.log(20)
 
 
 @pytest.mark.parametrize("seed", range(10))
