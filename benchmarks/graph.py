@@ -40,9 +40,12 @@ def scale(count: int) -> None:
         start = time.process_time()
         service.add(key, session, "", key * SECOND, step, loops)
         seconds[bool(loops)].append(time.process_time() - start)
-    print(f"{count} poses and {len(made.loops)} loops")
-    for name, times in zip(("odometry step", "loop"), seconds, strict=True):
-        print(_percentiles(name, times))
+        if (key + 1) % (count // 10) == 0:
+            steps, loops_so_far = (
+                _percentiles("odometry step", seconds[0]),
+                _percentiles("loop", seconds[1] or [0]),
+            )
+            print(f"{key + 1} poses, {len(seconds[1])} loops. {steps}; {loops_so_far}", flush=True)
     for name, request in (("view", lambda: service.view(0, "")), ("last solution", service.optimize)):
         start = time.process_time()
         answer = request()

@@ -28,6 +28,7 @@ _RELINEARISE_SMALL, _RELINEARISE = 0.005, 0.05  # radians, or units of length
 _UNIT = 50.0  # metres
 _UNITS = np.outer(*[np.repeat([_UNIT, 1.0], 3)] * 2)
 _MOST_UPDATES, _MOST_WORK = 6, 2000  # for one loop; the second in variables. Later loops go on from there.
+_REORDER_AFTER = 250  # keyframes with loops
 _ROTATION_FIRST = np.ix_([3, 4, 5, 0, 1, 2], [3, 4, 5, 0, 1, 2])  # GTSAM's order; it is its own inverse
 
 
@@ -48,26 +49,35 @@ class Solver:
             self._variables[chain] = sorted(self._needed(chain, 0, max(indexes)) | indexes)
         pairs = [((c, a), (c, b)) for c, indexes in self._variables.items() for a, b in pairwise(indexes)]
         steps = [self._odometry(start, end) for start, end in pairs]
-        self._factors = {start: number for number, (start, _) in enumerate(pairs)}  # of the odometry
-        graph = gtsam.NonlinearFactorGraph()
-        for factor in (*map(_between, steps), *map(_loop, edges)):
-            graph.add(factor)
+        self._steps = {step.match: _between(step) for step in steps}  # factors, by their earlier nodes
+        self._others: list[gtsam.NonlinearFactor] = list(map(_loop, edges))
         origins = {(chain, 0): chains[chain]["pose"][0] for chain in self._variables if roots[chain] == chain}
         for node, pose in origins.items():
             noise = gtsam.noiseModel.Isotropic.Sigma(6, _GAUGE)
-            graph.add(gtsam.PriorFactorPose3(_key(node), _pose3(pose), noise))
+            self._others.append(gtsam.PriorFactorPose3(_key(node), _pose3(pose), noise))
         if start:
             guess = {
                 (c, index): start[c][index] for c, indexes in self._variables.items() for index in indexes
             }
         else:
             guess = first_guess(origins, [*steps, *edges])
-        solution = gtsam.LevenbergMarquardtOptimizer(graph, _values(guess)).optimize()
-        self._count = graph.size()  # of all factors so far, which is the next one's index
+        graph = self._graph()
+        self._restart(graph, gtsam.LevenbergMarquardtOptimizer(graph, _values(guess)).optimize())
+
+    def _graph(self) -> gtsam.NonlinearFactorGraph:
+        graph = gtsam.NonlinearFactorGraph()
+        for factor in (*self._steps.values(), *self._others):
+            graph.add(factor)
+        return graph
+
+    def _restart(self, graph: gtsam.NonlinearFactorGraph, values: gtsam.Values) -> None:
+        """Eliminate the whole graph in a new order. The one that iSAM2 keeps up fills in more and more."""
+        self._factors = {start: number for number, start in enumerate(self._steps)}  # indexes in iSAM2
+        self._count, self._additions = graph.size(), 0  # the first is the next factor's index
         try:
-            self._isam = _incremental(graph, solution, "CHOLESKY")
+            self._isam = _incremental(graph, values, "CHOLESKY")
         except RuntimeError:  # too ill-conditioned
-            self._isam = _incremental(graph, solution, "QR")
+            self._isam = _incremental(graph, values, "QR")
 
     def add(self, edges: Sequence[Edge]) -> bool:
         """Add loops within a connected part. If this returns False, the solver must be made anew."""
@@ -94,9 +104,11 @@ class Solver:
                     [self._factors[start]] if start in self._factors else []
                 )  # a new variable splits it
                 self._factors[start] = self._count + graph.size()
-                graph.add(_between(self._odometry(start, (chain, old[at + 1]))))
+                self._steps[start] = _between(self._odometry(start, (chain, old[at + 1])))
+                graph.add(self._steps[start])
         for edge in edges:
-            graph.add(_loop(edge))
+            self._others.append(_loop(edge))
+            graph.add(self._others[-1])
         if self._count < _SMALL <= self._count + graph.size():
             return False
         self._count += graph.size()
@@ -106,6 +118,9 @@ class Solver:
                 if work > _MOST_WORK or not (result := self._isam.update()).getVariablesRelinearized():
                     break
                 work += result.getVariablesReeliminated()
+            self._additions += 1
+            if self._additions == _REORDER_AFTER:
+                self._restart(self._graph(), self._isam.calculateBestEstimate())
         except RuntimeError:
             return False
         return True

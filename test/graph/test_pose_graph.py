@@ -198,3 +198,10 @@ def test_wild_odometry_gives_finite_poses(seed):
         assert np.isfinite(graph.estimate(0).covariance).all()
     graph.optimize()
     assert np.isfinite(graph.solution().poses).all()
+
+
+def test_reordering_the_variables_changes_no_pose(monkeypatch):
+    made = drive(400, 2, 5)
+    expected = fed(made).solution().poses
+    monkeypatch.setattr("dbow_loop.graph.solver._REORDER_AFTER", 7)
+    np.testing.assert_allclose(fed(made).solution().poses, expected, atol=0.03)
