@@ -103,13 +103,13 @@ class LoopDetector:
             by_view = [] if place is None else by_appearance(place, keyframes, recent, config)
             rankings = [row for row in by_word if row[1] >= config.min_similarity], by_view
         with timed("verification"):
-            predictions = judge.predictions(history.moved)
+            predictions = judge.predictions(history.moved)  # where the loop hypotheses lead
             candidates = compare_candidates(query, predictions, rankings, recent, keyframes, config)
-            judge.weigh(query, candidates, history, config)
+            judge.weigh(query, candidates, history, config)  # the filter over time, forwards and back
         with timed("pose"):
             best_word_score = by_word[0][1] if by_word else 0.0
             no_candidate = nothing_to_judge(query, len(recent) < len(keyframes), best_word_score, config)
-            return judge.verdict(no_candidate, config)
+            return judge.verdict(no_candidate, config)  # with poses, unless the odometry rules them out
 
     # Parameters, the map and sessions
 

@@ -53,12 +53,13 @@ def overlay(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> Overlay:
         query, other, fixed, moving, warp = other, query, moving, fixed, np.linalg.pinv(warp)
     field, shared = _warp_field(warp, fixed, moving)
     dense = cv2.resize(field, None, fx=_CELL, fy=_CELL)[_CELL:-_CELL, _CELL:-_CELL]
-    warped = cv2.remap(_thumbnail(other.jpeg), dense, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    warped = cv2.remap(_thumbnail(other.jpeg), dense, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
     if query.patches is not None:  # masked patches are all zeros
         visible = query.patches.any(axis=0).reshape(GRID, GRID).astype(np.uint8)
         shared &= cv2.resize(visible, (_CELLS, _CELLS), interpolation=cv2.INTER_NEAREST) != 0
     own, plain = _own_texture(query.jpeg)
-    return Overlay(*_compare(*own, *_texture(warped), shared), float(on_plane.mean()), plain)
+    agreeing, disagreeing = _compare(*own, *_texture(warped), shared)
+    return Overlay(agreeing, disagreeing, float(on_plane.mean()), plain)
 
 
 def _main_plane(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray | None:

@@ -32,7 +32,8 @@ _STATE = (
     "rival",  # the strongest other place
     "score",
 )
-ROW = np.dtype([(name, np.float64) for name in (*_QUERY, *_MATCH, *_FEATURES, *_PATCHES, *_STATE)])
+COLUMNS = (*_QUERY, *_MATCH, *_FEATURES, *_PATCHES, *_STATE)
+ROW = np.dtype([(name, np.float64) for name in COLUMNS])
 
 # The resolution of the measurements, in their own units.
 _SURE_CELLS, _ALL_CELLS = 25.0, 100.0  # at which inliers show a plane, and beyond which they add nothing

@@ -11,14 +11,14 @@ from dbow_loop.frontend.history import OLDER, CameraHistory, is_cut
 from dbow_loop.keyframe import Keyframe, KeyframeEntry
 from dbow_loop.map.keyframe_map import KeyframeMap
 from dbow_loop.result import Evidence, Loop, Reason, Stage
-from dbow_loop.verification.filter import LONGEST_DELAY, REACH, ROW, advance
+from dbow_loop.verification.filter import COLUMNS, LONGEST_DELAY, REACH, ROW, advance
 from dbow_loop.verification.pair_evidence import PLENTY
 from dbow_loop.verification.pose import with_pose
 from dbow_loop.verification.search import Candidate, Prediction, promise
 from dbow_loop.verification.weights import WEIGHTS
 
 _PLACES = 3  # that are followed, and that a keyframe reports
-_WORTH_FOLLOWING = 0.15
+_WORTH_FOLLOWING = 0.15  # promise, or belief
 _MEMORY = 10  # steps over which a camera's kind of scene is learnt
 
 
@@ -86,7 +86,7 @@ class Judge:
             history.lasting,
         )
         self._cut_rate += (history.cut - self._cut_rate) * rate
-        rows = np.zeros((len(candidates), len(ROW)))
+        rows = np.zeros((len(candidates), len(COLUMNS)))
         for row, (entry, features, patches) in zip(rows, candidates, strict=True):
             place = (
                 entry.info.session,

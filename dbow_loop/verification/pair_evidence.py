@@ -47,7 +47,7 @@ class Comparer:
     def __init__(self, query: Keyframe, keyframes: KeyframeMap, config: Config) -> None:
         self._query, self._keyframes, self._config = query, keyframes, config
         self._patches = cache(keyframes.patches)
-        self._probes_of = cache(lambda entry: probes(self._patches(entry.info.id)))
+        self._probes_of = cache(lambda entry: _probes(self._patches(entry.info.id)))
         self._matches: dict[int, np.ndarray] = {}
         self._agreements: dict[int, float] = {}
 
@@ -102,9 +102,7 @@ class Comparer:
         return PatchEvidence(
             own - max(chances if theirs else [*chances, _TWO_CORRIDORS]),
             own - self._agreement(self._mirrored_probes, entry),
-            math.dist(chances, [sum(chances) / len(chances)] * len(chances)) / math.sqrt(len(chances) - 1)
-            if chances[1:]
-            else math.nan,
+            float(np.std(chances, ddof=1)) if chances[1:] else math.nan,
         )
 
     def _direct_matches(self, entry: KeyframeEntry) -> np.ndarray:
@@ -132,9 +130,13 @@ class Comparer:
 
     @cached_property
     def _probes(self) -> np.ndarray | None:
-        return None if self._query.patches is None else probes(self._query.patches)
+        return _probes(self._query.patches)
 
     @cached_property
     def _mirrored_probes(self) -> np.ndarray | None:
         patches, model = self._query.patches, self._keyframes.place_model
         return None if patches is None or model is None else mirrored_probes(patches, model.mirror)
+
+
+def _probes(patches: np.ndarray | None) -> np.ndarray | None:
+    return None if patches is None else probes(patches)

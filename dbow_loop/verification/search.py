@@ -13,7 +13,8 @@ from dbow_loop.verification.pair_evidence import PLENTY, Comparer, FeatureEviden
 _CLIMB = 3  # keyframes that a hypothesis may gain or lose in one move
 _PROMISING = 2  # new places whose patches are weighed, and places that get a second look
 _FEW_MATCHES = 3  # of a first look, that make a second one worthwhile
-_CHANCE_MATCHES = 8
+_CHANCE_MATCHES, _CHANCE_EXCESS = 8, 0.05  # what unrelated views give
+_CELLS_PER_EXCESS = 40
 _LOYALTY = 0.1  # logarithm of the likeness that is worth leaving the predicted keyframe by a step
 
 
@@ -33,8 +34,8 @@ class Candidate(NamedTuple):
 
 def promise(candidate: Candidate) -> float:
     """Above 0 for any hint of the same place, however far from a loop."""
-    over_negatives = candidate.patches.over_negatives
-    return candidate.features.cells / 40 + (0.0 if math.isnan(over_negatives) else over_negatives - 0.05)
+    excess = candidate.patches.over_negatives - _CHANCE_EXCESS
+    return candidate.features.cells / _CELLS_PER_EXCESS + (0.0 if math.isnan(excess) else excess)
 
 
 def compare_candidates(
@@ -59,31 +60,34 @@ def compare_candidates(
     wanted = 1 if places and compare.first_look(places[0][0]) >= PLENTY else config.candidates
     for entry in dict.fromkeys(entry for turn in zip_longest(by_words, by_view) for entry in turn if entry):
         _join(places, entry, followed, len(places) < followed + wanted)
-
-    def best_of(place: list[KeyframeEntry]) -> KeyframeEntry:
-        def likeness(entry: KeyframeEntry) -> float:
-            matches = compare.first_look(entry) if entry in matched else 0
-            return (
-                compare.agreement(entry)
-                + math.log(matches + _CHANCE_MATCHES)
-                + _LOYALTY * (entry is place[0])
-            )
-
-        matched = place if any(each in by_words for each in place) or place is places[0] else []
-        return max(place, key=likeness) if len(set(place)) > 1 else place[0]
-
-    best = list(dict.fromkeys(map(best_of, places)))
+    best = list(dict.fromkeys(_best_of(place, place is places[0], by_words, compare) for place in places))
     alike = sorted(best[followed:], key=compare.agreement, reverse=True)[:_PROMISING]
-    matched = [each for each in best if each in by_words or each in alike[:1] or each in best[:followed]]
+    matched = [each for each in best if each in by_words + alike[:1] + best[:followed]]
     by_matches = sorted(matched, key=compare.first_look, reverse=True)[:_PROMISING]
     closer = [each for each in by_matches if compare.first_look(each) >= _FEW_MATCHES]
     closer += best[:1] if followed and predictions[0].by_features else []
     return [
-        Candidate(entry, compare.second_look(entry) if entry in closer else FeatureEvidence(), patches)
+        Candidate(
+            entry,
+            compare.second_look(entry) if entry in closer else FeatureEvidence(),
+            compare.patches(entry, thoroughly=entry in closer),
+        )
         for entry in best
         if entry in closer + best[:followed] + alike
-        for patches in [compare.patches(entry, thoroughly=entry in closer)]
     ]
+
+
+def _best_of(
+    place: list[KeyframeEntry], leading: bool, by_words: list[KeyframeEntry], compare: Comparer
+) -> KeyframeEntry:
+    """Features are matched only in the leading place, and where words have proposed it."""
+    with_features = leading or any(each in by_words for each in place)
+
+    def likeness(entry: KeyframeEntry) -> float:
+        matches = compare.first_look(entry) if with_features else 0
+        return compare.agreement(entry) + math.log(matches + _CHANCE_MATCHES) + _LOYALTY * (entry is place[0])
+
+    return max(place, key=likeness) if len(set(place)) > 1 else place[0]
 
 
 def _follow(
@@ -97,8 +101,9 @@ def _follow(
     if abs(top.distance - prediction.distance) > 2 * ISLAND:
         return None
     for _ in range(_CLIMB):
+        itself = [] if top.info.id in recent else [top]
         higher = max(
-            [top][top.info.id in recent :] + _beside(top, keyframes, recent),
+            itself + _beside(top, keyframes, recent),
             key=lambda each: compare.agreement(each) - _LOYALTY * abs(each.distance - prediction.distance),
             default=None,
         )

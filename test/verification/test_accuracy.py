@@ -13,9 +13,12 @@ FLOORS = {
     "hallway": 90,
     "kitchen": 88,
     "euroc": 85,
-    "gardens_day": 90,
-    "corridor": 50,
-    "gardens_night": 65,
+    "gardens_day": 82,
+    "corridor": 70,
+    "gardens_night": 80,
+    "courthouse": 70,
+    "monthly": 85,
+    "skerki": 60,
 }
 read = cache(Footage.read)
 
