@@ -74,10 +74,7 @@ class Solver:
         """Eliminate the whole graph in a new order. The one that iSAM2 keeps up fills in more and more."""
         self._factors = {start: number for number, start in enumerate(self._steps)}  # indexes in iSAM2
         self._count, self._additions = graph.size(), 0  # the first is the next factor's index
-        try:
-            self._isam = _incremental(graph, values, "CHOLESKY")
-        except RuntimeError:  # too ill-conditioned
-            self._isam = _incremental(graph, values, "QR")
+        self._isam = _incremental(graph, values)
 
     def add(self, edges: Sequence[Edge]) -> bool:
         """Add loops within a connected part. If this returns False, the solver must be made anew."""
@@ -205,11 +202,11 @@ def _interpolate(chain: Chain, variables: np.ndarray, solved: np.ndarray) -> np.
     return poses
 
 
-def _incremental(graph: gtsam.NonlinearFactorGraph, values: gtsam.Values, factorisation: str) -> gtsam.ISAM2:
+def _incremental(graph: gtsam.NonlinearFactorGraph, values: gtsam.Values) -> gtsam.ISAM2:
     parameters = gtsam.ISAM2Params()
     parameters.relinearizeSkip = 1
     parameters.setRelinearizeThreshold(_RELINEARISE_SMALL if graph.size() < _SMALL else _RELINEARISE)
-    parameters.setFactorization(factorisation)
+    parameters.setFactorization("QR")  # Cholesky fails where tight loops hang on kilometres of odometry
     isam = gtsam.ISAM2(parameters)
     isam.update(graph, values)
     return isam
