@@ -1,16 +1,16 @@
 """OpenCV's ORB, spread over the image.
 
 `ORB.detect` keeps the strongest corners wherever they are, so one bush or poster can take them all.
-Here FAST proposes corners on each level, the cells of a grid take turns to choose, and OpenCV's ORB
-describes the chosen ones.
+Here FAST proposes corners on each level, the cells of a grid take turns to choose, and the chosen ones
+get the descriptors that OpenCV's ORB would give them.
 """
 
-from itertools import islice, repeat
 from typing import Any
 
 import cv2
 import numpy as np
 
+from dbow_loop.features.brief import describe
 from dbow_loop.features.corners import RING, fast_corners
 from dbow_loop.features.keypoints import Features
 from dbow_loop.support.intrinsics import copy_32_bytes
@@ -40,15 +40,14 @@ def extract_orb(grey: np.ndarray, count: int, mask: np.ndarray | None, size: tup
     masks = [_mask_for(level, mask) for level in pyramid]
     # One call for all levels, because each return has to wait for the GIL.
     found, octaves = _all_corners(_of_all_levels(pyramid), _of_all_levels(masks), count)
-    x, y, angles = found.tolist()
-    keypoints = map(cv2.KeyPoint, x, y, repeat(2.0 * _RADIUS + 1), angles)
-    orb, descriptors = cv2.ORB.create(nlevels=1, edgeThreshold=0), [np.empty((0, 32), np.uint8)]
-    for octave, on_level in reversed(list(enumerate(np.bincount(octaves)))):
+    descriptors, end = np.empty((len(octaves), 32), np.uint8), len(octaves)
+    for level, on_level in zip(pyramid, np.bincount(octaves).tolist(), strict=False):
         if on_level:
-            descriptors.append(orb.compute(pyramid[octave], list(islice(keypoints, on_level)))[1])
+            descriptors[end - on_level : end] = describe(level, found[:, end - on_level : end])
+            end -= on_level
     zooms = np.outer(_ZOOMS, np.divide(size, grey.shape[::-1])).take(octaves, axis=0)
     pixels = (found[:2].T + 0.5) * zooms - 0.5
-    return Features(pixels.astype(np.float32, "C"), found[2].copy(), octaves, np.concatenate(descriptors))
+    return Features(pixels.astype(np.float32, "C"), found[2].copy(), octaves, descriptors)
 
 
 def _of_all_levels(images: list[np.ndarray]) -> tuple[np.ndarray, ...]:

@@ -6,6 +6,7 @@ import pytest
 
 from dbow_loop.config import Config
 from dbow_loop.errors import ConfigError, FrameError
+from dbow_loop.features.brief import describe
 from dbow_loop.features.corners import RING, fast_corners
 from dbow_loop.features.dense import GRID, LENGTH, SIDE, dense_gradients
 from dbow_loop.features.extractor import Extractor
@@ -44,6 +45,18 @@ def test_corners_are_opencvs(seed):
         for point in (cv2.FastFeatureDetector.create(threshold).detect(inner) if inner.size else ())
     ]
     assert list(zip(*fast_corners(image, threshold, border), strict=True)) == expected
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_descriptors_are_opencvs_up_to_the_edges(seed):
+    random = np.random.default_rng(seed)
+    size = random.integers(33, 90, 2)
+    image = random.integers(0, 256, size[::-1], np.uint8)
+    corners = np.float32([*random.integers(16, size - 16, (200, 2)).T, random.uniform(0, 360, 200)])
+    keypoints = [cv2.KeyPoint(x, y, 31, angle) for x, y, angle in corners.T.tolist()]
+    expected = cv2.ORB.create(nlevels=1, edgeThreshold=0).compute(image, keypoints)[1]
+    # Where OpenCV is built with fused multiplication, a rare point rounds to the next pixel.
+    assert np.unpackbits(describe(image, corners) ^ expected).sum() <= 2
 
 
 def test_angles_and_descriptors_are_opencvs(image):
