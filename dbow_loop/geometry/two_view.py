@@ -14,6 +14,7 @@ from dbow_loop.support.kernels import kernel
 _NEAR, _FAR = 0.025, 0.25  # nearer features are one corner found on several levels
 _SLACK, _DISTORTION = 0.005, 0.3  # of a neighbour's predicted place: a length, and a share of its distance
 _MIN_NEIGHBOURS = 2
+_BATCH = 32  # neighbours that are tried at once
 _PIXELS = 554  # in a length of 1
 _EPIPOLAR_PIXELS = 2.5
 _GRID = 32  # occupied cells along each side of a view
@@ -82,7 +83,7 @@ def grid_cells(pixels: np.ndarray, size: tuple[int, int], side: int) -> np.ndarr
     return cells
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, error_model="numpy")
 def _supported(
     points: np.ndarray,
     angles: np.ndarray,
@@ -110,11 +111,16 @@ def _supported(
         zoom = SCALE ** (float(other_octaves[b]) - float(octaves[a]))
         cosine, sine = np.float32(zoom * np.cos(turn)), np.float32(zoom * np.sin(turn))
         neighbours = 0
-        for j in range(len(pairs)):
-            dx, dy = x[j] - x[i], y[j] - y[i]
-            ex, ey = u[j] - u[i] - (cosine * dx - sine * dy), v[j] - v[i] - (sine * dx + cosine * dy)
-            distance = np.sqrt(dx * dx + dy * dy)
-            allowed = slack + distortion * distance
-            neighbours += (distance >= near) & (distance <= far) & (ex * ex + ey * ey <= allowed * allowed)
+        for first in range(0, len(pairs), _BATCH):  # a true match needs few of them
+            for j in range(np.uint64(first), np.uint64(min(first + _BATCH, len(pairs)))):
+                dx, dy = x[j] - x[i], y[j] - y[i]
+                ex, ey = u[j] - u[i] - (cosine * dx - sine * dy), v[j] - v[i] - (sine * dx + cosine * dy)
+                distance = np.sqrt(dx * dx + dy * dy)
+                allowed = slack + distortion * distance
+                neighbours += (
+                    (distance >= near) & (distance <= far) & (ex * ex + ey * ey <= allowed * allowed)
+                )
+            if neighbours >= _MIN_NEIGHBOURS:
+                break
         supported[i] = neighbours >= _MIN_NEIGHBOURS
     return supported

@@ -1,5 +1,7 @@
 """Processor instructions that numba lacks, for use inside kernels. LLVM lowers them for any target."""
 
+from collections.abc import Iterable
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -7,8 +9,25 @@ from numba import extending, types
 from numba.core import cgutils
 
 intrinsic: Any = extending.intrinsic  # its type hints overlook that callers pass no typing context
-_FUSE = ("contract",)
-TILE_ROWS, TILE_COLUMNS = 7, 16  # of `multiply_tile`: its sums stay in AVX2's registers
+TILE_ROWS, TILE_COLUMNS = 7, 8  # of `multiply_tile`: its sums stay in AVX2's registers
+LANES = 32  # bytes that `small_sums` adds at once
+TERMS = 64  # in each of its sums
+
+
+def _vector_at(context: Any, builder: Any, array_type: Any, array: Any, index: Any, kind: Any) -> Any:
+    """A pointer to a value of LLVM's type `kind`, at a flat index of a contiguous array."""
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), kind.as_pointer())
+
+
+def _pick(builder: Any, vector: Any, lanes: Iterable[int]) -> Any:
+    order = list(lanes)
+    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(order))(order))
+
+
+def _spread(builder: Any, value: Any, lanes: int) -> Any:
+    empty = ir.VectorType(value.type, lanes)(None)
+    return _pick(builder, builder.insert_element(empty, value, ir.IntType(32)(0)), [0] * lanes)
 
 
 @intrinsic
@@ -32,17 +51,11 @@ def two_distances(typing_context: Any, a: Any, i: Any, b: Any, j: Any) -> Any:
         int32, int64 = ir.IntType(32), ir.IntType(64)
 
         def load(array_type: Any, array: Any, row: Any, lanes: int) -> Any:
-            data = context.make_array(array_type)(context, builder, array).data
-            address = builder.gep(data, [builder.mul(row, row.type(4))])
-            return builder.load(builder.bitcast(address, ir.VectorType(int64, lanes).as_pointer()), align=8)
-
-        def pick(vector: Any, lanes: list[int]) -> Any:
-            return builder.shuffle_vector(
-                vector, vector, ir.Constant(ir.VectorType(int32, len(lanes)), lanes)
-            )
+            start, kind = builder.mul(row, row.type(4)), ir.VectorType(int64, lanes)
+            return builder.load(_vector_at(context, builder, array_type, array, start, kind), align=8)
 
         bits = builder.xor(
-            pick(load(a, arguments[0], arguments[1], 4), [0, 1, 2, 3] * 2),
+            _pick(builder, load(a, arguments[0], arguments[1], 4), [0, 1, 2, 3] * 2),
             load(b, arguments[2], arguments[3], 8),
         )
         count = cgutils.get_or_insert_function(
@@ -50,7 +63,7 @@ def two_distances(typing_context: Any, a: Any, i: Any, b: Any, j: Any) -> Any:
         )
         sums = builder.trunc(builder.call(count, [bits]), ir.VectorType(int32, 8))
         for neighbour in 1, 2:
-            sums = builder.add(sums, pick(sums, [lane ^ neighbour for lane in range(8)]))
+            sums = builder.add(sums, _pick(builder, sums, [lane ^ neighbour for lane in range(8)]))
         totals = [builder.zext(builder.extract_element(sums, int32(lane)), int64) for lane in (0, 4)]
         return context.make_tuple(builder, signature.return_type, totals)
 
@@ -60,35 +73,82 @@ def two_distances(typing_context: Any, a: Any, i: Any, b: Any, j: Any) -> Any:
 
 
 @intrinsic
-def multiply_tile(typing_context: Any, a: Any, b: Any, out: Any, column: Any) -> Any:
-    """`multiply_tile(a, b, out, column)`: the first TILE_ROWS of `out = a @ b`, in TILE_COLUMNS from there.
+def small_sums(typing_context: Any, table: Any, starts: Any, row: Any, limit: Any) -> Any:
+    """`small_sums(table, starts, row, limit) -> uint64`: which of 2 × LANES sums are at most `limit`.
 
-    All are contiguous float32 matrices. LLVM does not keep a tile in registers by itself.
+    Sum j adds the low half of `table.flat[start + j]` for the TERMS starts in `starts[row]`, modulo 256.
+    Sum LANES + j adds the high half. No half may exceed 5, so that three can be added within their byte.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector, left = ir.VectorType(ir.FloatType(), TILE_COLUMNS), arguments[3]
+        vector, index = ir.VectorType(ir.IntType(8), LANES), arguments[2].type
+        first, four = builder.mul(arguments[2], index(TERMS)), vector([4] * LANES)
+
+        def term(number: int) -> Any:
+            at = builder.add(first, index(number))
+            start = builder.load(_vector_at(context, builder, starts, arguments[1], at, ir.IntType(16)))
+            address = _vector_at(context, builder, table, arguments[0], builder.zext(start, index), vector)
+            return builder.load(address, align=1)
+
+        both = high = vector(None)
+        for number in range(0, TERMS, 3):
+            three = reduce(builder.add, map(term, range(TERMS)[number : number + 3]))
+            both, high = builder.add(both, three), builder.add(high, builder.lshr(three, four))
+        low = builder.sub(both, builder.shl(high, four))
+        sums = builder.shuffle_vector(
+            low, high, ir.VectorType(ir.IntType(32), 2 * LANES)(list(range(2 * LANES)))
+        )
+        most = _spread(builder, builder.trunc(arguments[3], vector.element), 2 * LANES)
+        return builder.bitcast(builder.icmp_unsigned("<=", sums, most), ir.IntType(2 * LANES))
+
+    if (table, starts) != (types.uint8[:, ::1], types.uint16[:, ::1]):
+        return None
+    return types.uint64(table, starts, types.intp, types.intp), generate
+
+
+@intrinsic
+def multiply_tile(typing_context: Any, a: Any, b: Any, out: Any, column: Any) -> Any:
+    """`multiply_tile(a, b, out, column)`: the first TILE_ROWS of `out = a @ b`, in TILE_COLUMNS from there.
+
+    All are contiguous, and `out` is int32. The others are int16, with the axis that is summed over in pairs:
+    `a` is rows × pairs × 2, and `b` pairs × columns × 2.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        int32, left = ir.IntType(32), arguments[3]
+        narrow, wide = (ir.VectorType(ir.IntType(bits), 2 * TILE_COLUMNS) for bits in (16, 32))
+        vector = ir.VectorType(int32, TILE_COLUMNS)
+        # AVX2 adds the two products of a pair at once, which LLVM 11 does not find by itself.
+        at_once = "+avx2" in context.codegen().magic_tuple()[2].split(",")
         arrays = [context.make_array(signature.args[i])(context, builder, arguments[i]) for i in range(3)]
         rows = [left.type(i) for i in range(TILE_ROWS)]
 
         def address(which: int, i: Any, j: Any, kind: Any) -> Any:
-            found = cgutils.get_item_pointer(context, builder, signature.args[which], arrays[which], [i, j])
+            array_type = signature.args[which]
+            indices = [i, j, left.type(0)][: array_type.ndim]
+            found = cgutils.get_item_pointer(context, builder, array_type, arrays[which], indices)
             return builder.bitcast(found, kind.as_pointer())
 
-        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in rows]
-        first_lane = ir.VectorType(ir.IntType(32), TILE_COLUMNS)(None)
+        def multiply(pairs: Any, others: Any) -> Any:
+            if not at_once:
+                return builder.mul(builder.sext(pairs, wide), builder.sext(others, wide))
+            kind, name = ir.FunctionType(vector, [narrow, narrow]), "llvm.x86.avx2.pmadd.wd"
+            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [pairs, others])
+
+        sums = [cgutils.alloca_once_value(builder, (vector if at_once else wide)(None)) for _ in rows]
         with cgutils.for_range(builder, builder.extract_value(arrays[1].shape, 0)) as loop:
-            factors = builder.load(address(1, loop.index, left, vector), align=4)
+            factors = builder.load(address(1, loop.index, left, narrow), align=2)
             for i, total in zip(rows, sums, strict=True):
-                one = builder.load(address(0, i, loop.index, vector.element))
-                lanes = builder.insert_element(vector(None), one, rows[0])
-                product = builder.fmul(builder.shuffle_vector(lanes, lanes, first_lane), factors, flags=_FUSE)
-                builder.store(builder.fadd(builder.load(total), product, flags=_FUSE), total)
-        for i, total in zip(rows, sums, strict=True):
-            builder.store(builder.load(total), address(2, i, left, vector), align=4)
+                pair = _spread(builder, builder.load(address(0, i, loop.index, int32), align=2), TILE_COLUMNS)
+                products = multiply(builder.bitcast(pair, narrow), factors)
+                builder.store(builder.add(builder.load(total), products), total)
+        for i, total in zip(rows, map(builder.load, sums), strict=True):
+            if not at_once:
+                total = builder.add(*(_pick(builder, total, range(j, wide.count, 2)) for j in (0, 1)))
+            builder.store(total, address(2, i, left, vector), align=4)
         return context.get_dummy_value()
 
-    if not all(array == types.float32[:, ::1] for array in (a, b, out)):
+    if (a, b, out) != (types.int16[:, :, ::1], types.int16[:, :, ::1], types.int32[:, ::1]):
         return None
     return types.void(a, b, out, types.intp), generate
 
