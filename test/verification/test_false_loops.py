@@ -48,7 +48,8 @@ def test_late_loops_reach_back_to_the_start_of_a_revisit_and_are_committed(foota
         for index, frame in enumerate(frames_of(replace(footage, images=images))):
             loops = detector.process(frame).loops
             late += [(loop, index - loop.query.index) for loop in loops if loop.query.index < index]
-            assert pairs.isdisjoint(new := {(loop.query.id, loop.match.id) for loop in loops})
+            new = {(loop.query.id, loop.match.id) for loop in loops}
+            assert pairs.isdisjoint(new)
             pairs |= new
         with Store.inspect(tmp_path / "site.db") as store:
             assert {(loop.query.id, loop.match.id) for loop in store.loops()} == pairs
