@@ -23,35 +23,30 @@ from dbow_loop.verification import weights
 from dbow_loop.verification.filter import ROW, advance
 from dbow_loop.verification.weights import Weights
 
-# Every fit starts from these round numbers, and is drawn back to them a little.
+# Every fit starts from these round numbers, and is drawn back to them a little. They and the formula were chosen
+# with all places in view, so even the left-out figures are somewhat flattering.
 START = Weights(
-    *(0.03, 0.03, 0.7, 0.1, 0.3, 2.0, 0.7),
-    *(0.08, 0.2, 2.0, 1.0, 0.08, 4.0, 0.25, 2.0),
-    *(0.03, 1.0, 1.5, 1.3, 0.3, 0.1, 0.4, 0.6, 0.3, 0.3, 12.0, 0.5, 2.0, 0.7, 12.0),
+    *(0.03, 0.055, 1.2, 0.2, 0.5, 3.5, 0.4),
+    *(0.075, 0.13, 2.0, 0.5, 0.1, 4.5, 0.25, 2.0),
+    *(0.03, 0.5, 1.4, 1.2, 0.35, 0.06, 0.4, 0.2, 0.45, 0.5, 12.0, 0.5, 3.0, 2.0, 15.0),
 )
 _PULL = 0.0006
-_LIMITS = {
-    "mirror_share": 1.0,
-    "adaptation": 1.0,
-    "cut": 1.0,
-    "shared_cut": 1.0,
-    "support": 15.0,
-    "place_length": 15.0,
-}
-_COMFORT, _EDGE, _PRICE = (
-    0.78,
-    0.88,
-    0.008,
-)  # wrong scores cost from the first on, and steeply from the second
-_AT_ONCE = 0.4  # worth of a loop that is not late, beyond its own
-_WORTH = {"default": 1.0, "selection": 0.3}
-_COPY_WORTH = 0.12
+_BOUNDS = dict.fromkeys(("mirror_share", "adaptation", "cut", "shared_cut"), (0.0, 1.0))
+# One plain view must close a loop, as for a robot that stands still; and a far place must be a rival.
+_BOUNDS |= {"most_at_once": (1.15, np.inf), "spread": (0.025, np.inf), "place_length": (0.0, 15.0)}
+_FULL_VOTE = 8  # loop frames; a sequence with fewer would buy whole points with one frame
+_NEAR = 0.72
+# Wrong scores cost from the first on, and steeply from the second.
+_COMFORT, _EDGE, _PRICE = 0.8, 0.92, 0.006
+_AT_ONCE = 0.3  # worth of a loop that is not late, beyond its own
+_WORTH = {"default": 1.0, "selection": 0.4}
 _FOLDS = 4
 _SAME_PLACE = {"gardens_night": "gardens_day", "monthly": "stromovka"}
-# Every change is tried on the places with look-alikes, and on the others in turn.
-_LOOK_ALIKES, _OTHERS_FOR_EACH = ("hallway", "corridor", "courthouse"), 2
-# These remove a facade and leave its twin, whose views no measurement tells from it.
-_IDENTICAL = {("courthouse", "early_detour"), ("courthouse", "late_start")}
+# The first changes are tried on every sequence; the others on the look-alikes, and on two more in turn.
+_ON_ALL, _LOOK_ALIKES = 13, ("hallway", "corridor", "courthouse")
+
+# A symmetric building, less all that tells one side from the other or from its mirror image.
+_IDENTICAL = {("courthouse", row) for row in ("early_detour", "late_start", "mirrored", "right_half")}
 
 
 class Record(NamedTuple):
@@ -74,15 +69,12 @@ class Figures(NamedTuple):
 
 def runs(names: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Each sequence, and its row of `benchmarks.accuracy`."""
-    yield from ((name, row) for name in names for row in ("default", "selection"))
     others = [name for name in names if name not in _LOOK_ALIKES]
-    for number, row in enumerate([*VARIATIONS, "no_appearance"]):
-        turn = {
-            others[(_OTHERS_FOR_EACH * number + i) % len(others)] for i in range(_OTHERS_FOR_EACH) if others
-        }
-        yield from (
-            (name, row) for name in names if name in {*_LOOK_ALIKES, *turn} and (name, row) not in _IDENTICAL
-        )
+    for number, row in enumerate([*VARIATIONS, "no_appearance", *_WORTH]):
+        turn = [others[(2 * number + i) % len(others)] for i in range(2) if others]
+        turn += ["gardens_day"] if row in ("mirrored", "left_half", "right_half") else []
+        chosen = names if number < _ON_ALL or row in _WORTH else [*_LOOK_ALIKES, *turn]
+        yield from ((name, row) for name in names if name in chosen and (name, row) not in _IDENTICAL)
 
 
 def recorded(folder: Path, row: str, cache: Path) -> Record:
@@ -117,7 +109,7 @@ def _replayed(table, starts, labels, wanted, w):
             best[int(table[i].frame)] = max(best[int(table[i].frame)], table[i].score)
     late, at_once, count = late[wanted], at_once[wanted], max(wanted.sum(), 1)
     soft = 1 / (1 + np.exp(10 * (1 - late))) + _AT_ONCE / (1 + np.exp(10 * (1 - at_once)))
-    risk = np.maximum(wrong - _COMFORT, 0) ** 2 + 30 * np.maximum(wrong - _EDGE, 0) ** 2
+    risk = np.maximum(wrong - _COMFORT, 0) ** 2 + 300 * np.maximum(wrong - _EDGE, 0) ** 2
     recalls = 100 * (late >= 1).sum() / count, 100 * (at_once >= 1).sum() / count
     return (
         *recalls,
@@ -134,19 +126,30 @@ def figures(record: Record, tried: Weights) -> Figures:
 
 def fit(records: dict[tuple[str, str], Record], trials: int) -> Weights:
     """The most recall for which wrong scores keep well under the threshold, by CMA-ES."""
-    worths = [_WORTH.get(row, _COPY_WORTH) * each.wanted.any() for (_, row), each in records.items()]
-    limits = [_LIMITS.get(name, np.inf) for name in Weights._fields]
+    worths = {
+        run: _WORTH[run[1]] * min(1, each.wanted.sum() / _FULL_VOTE)
+        for run, each in records.items()
+        if run[1] in _WORTH
+    }
+    bounds = np.array([_BOUNDS.get(name, (0, np.inf)) for name in Weights._fields]).T
 
     def weights_at(logarithms: np.ndarray) -> Weights:
-        return Weights(*np.minimum(START * np.exp(logarithms), limits).tolist())
+        return Weights(*np.clip(START * np.exp(logarithms), *bounds).tolist())
 
     def cost(logarithms: np.ndarray) -> float:
         tried = weights_at(logarithms)
-        merits, risks = zip(*(figures(each, tried)[-2:] for each in records.values()), strict=True)
-        return _PRICE * sum(risks) - np.average(merits, weights=worths) + _PULL * logarithms @ logarithms
+        found = [(figures(records[run], tried), worth) for run, worth in worths.items()]
+        merit = sum(each.merit * worth for each, worth in found) / sum(worths.values())
+        return _PRICE * sum(each.risk for each, _ in found) - merit + _PULL * logarithms @ logarithms
 
-    options = {"seed": 1, "maxfevals": trials, "popsize": 16, "verbose": -9}
-    search = cma.CMAEvolutionStrategy(np.zeros(len(START)), 0.25, options).optimize(cost)
+    options = {"seed": 1, "popsize": 16, "verbose": -9}
+    search = cma.CMAEvolutionStrategy(np.zeros(len(START)), 0.12, options)
+    while search.countevals < trials:
+        # The changed copies only count against, so one is replayed once it has come near the threshold.
+        best = weights_at(search.result.xfavorite)
+        worths = {run: 0 for run, each in records.items() if figures(each, best).worst > _NEAR} | worths
+        for _ in range(5):
+            search.tell(tried := search.ask(), list(map(cost, tried)))
     return Weights(*(float(f"{value:.3g}") for value in weights_at(search.result.xfavorite)))
 
 
@@ -182,7 +185,7 @@ def main() -> None:
         default=Path.home() / ".cache" / "dbow_loop" / "judge",
         help="keeps the tables; empty it after a change to anything but the filter (default: %(default)s)",
     )
-    parser.add_argument("--trials", type=int, default=5000, help="weights that each fit tries")
+    parser.add_argument("--trials", type=int, default=8000, help="weights that each fit tries")
     parser.add_argument("--write", action="store_true", help="also fit on all places, into weights.py")
     arguments = parser.parse_args()
     if not (folders := sequence_folders(arguments.sequences)):

@@ -1,5 +1,6 @@
 """Laying two views on each other, to see which of their texture agrees and which does not."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -37,9 +38,9 @@ class Overlay(NamedTuple):
 
 
 def overlay(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> Overlay:
-    """Warp one thumbnail onto the other by FEWEST_MATCHES or more. All zero if either has none."""
+    """Warp one thumbnail onto the other by FEWEST_MATCHES or more. `agreeing` is NaN if either has none."""
     if query.jpeg is None or other.jpeg is None:
-        return Overlay()
+        return Overlay(math.nan)
     pairs = pairs[:: len(pairs) // _MOST_MATCHES + 1]
     fixed, moving = (
         ((each.features.pixels[rows] + 0.5) * (_SIDE / np.array(each.info.size)) - 0.5).astype(np.float32)

@@ -37,6 +37,7 @@ ROW = np.dtype([(name, np.float64) for name in COLUMNS])
 
 # The resolution of the measurements, in their own units.
 _SURE_CELLS, _ALL_CELLS = 25.0, 100.0  # at which inliers show a plane, and beyond which they add nothing
+_CONVINCING_CELLS = 18.0  # of `spread`, where nothing else is known
 _SAME_PIXELS, _SHAKE = 0.004, 0.015  # shifts of the inliers: 2 and 8 pixels of 640×480
 _SLACK = 1.5  # steps by which it may miss the predicted keyframe at no cost
 _FASTEST = 2.5  # steps along the old trajectory, for each of the camera
@@ -57,6 +58,7 @@ def advance(table: np.ndarray, before: int, start: int, end: int, w: Weights) ->
         for j in range(start, end):
             if _steps_apart(c, table[j]) > w.place_length:
                 c.rival = max(c.rival, _strength(table[j], w))
+        c.rival *= 1 - _fading(c.rival, 1.0)  # a place that is itself in doubt contradicts nothing
         c.belief = max(0.0, c.belief - _eroded(c, w))
         c.score = _score(c, 0.0, 0.0, w)
         _look_back(table, i, w)
@@ -65,17 +67,21 @@ def advance(table: np.ndarray, before: int, start: int, end: int, w: Weights) ->
 @kernel(error_model="numpy")
 def _likeness(c: Any, w: Weights) -> float:
     """What one pair of keyframes says: evidence for it, times a factor for each kind of evidence against."""
+    if np.isnan(c.agreeing):  # a front end's features come without an image
+        spread = c.spread / _CONVINCING_CELLS * _fading(c.lasting, w.recurring)
+        return 0.0 if c.vetoed else spread
     cells = min(c.cells, _ALL_CELLS)
-    overlay = w.overlay * np.log1p(cells) * _ramp(1 - c.disagreeing / w.disagreement)
-    likeness = w.spread * c.spread + c.agreeing * (w.off_plane * cells * (1 - c.planar) + overlay)
+    sure, agreement = _ramp(cells / _SURE_CELLS), c.agreeing / (c.agreeing + c.disagreeing + 1e-9)
+    likeness = w.spread * c.spread + w.off_plane * cells * (1 - c.planar) * sure * agreement
+    likeness += w.overlay * np.log1p(cells) * c.agreeing * _ramp(1 - c.disagreeing / w.disagreement)
     if not np.isnan(c.over_negatives):
         excess = c.over_negatives + w.mirror_share * min(c.over_mirrored - c.over_negatives, 1.0)
         if not np.isnan(c.own_scatter):  # from one viewpoint, patches outlast any change that ORB does
             likeness *= 1 - _fading(c.shift, w.same_view_shift) * (1 - _ramp(excess / w.same_view_excess))
         likeness += w.patches * _ramp(excess / (w.patch_scale + w.patch_scatter * c.scatter))
         likeness *= _fading(-c.over_mirrored, w.mirrored)
-    flat = _ramp(1 - (1 - c.planar) / w.off_plane_share) * _ramp(cells / _SURE_CELLS)
-    likeness *= _ramp(1 - w.flat_object * flat * c.disagreeing / (c.agreeing + c.disagreeing + 1e-9))
+    flat = 1.0 if c.shift < _SAME_PIXELS else _ramp(1 - (1 - c.planar) / w.off_plane_share)
+    likeness *= _ramp(1 - w.flat_object * flat * sure * (1 - agreement) * (c.disagreeing > 0))
     still = c.still * _ramp(1 - c.shift / _SHAKE) / (c.matches + _SURE_CELLS)
     likeness *= _fading(c.lasting + w.still * still, w.recurring)
     if c.shift < _SAME_PIXELS and c.plain > 0.6:  # marks on the lens or the sensor, unless it goes on
