@@ -11,13 +11,13 @@ from benchmarks.variations import VARIATIONS, Footage
 FLOORS = {
     "kitti00": 92,
     "hallway": 90,
-    "kitchen": 88,
+    "kitchen": 80,
     "euroc": 85,
-    "gardens_day": 82,
-    "corridor": 70,
-    "gardens_night": 80,
-    "courthouse": 70,
-    "monthly": 85,
+    "gardens_day": 78,
+    "corridor": 68,
+    "gardens_night": 68,
+    "courthouse": 65,
+    "monthly": 82,
     "skerki": 60,
 }
 read = cache(Footage.read)

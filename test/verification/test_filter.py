@@ -65,6 +65,10 @@ def test_a_gap_is_filled_only_where_it_has_some_support():
     assert later[8] < 0.1
 
 
+def test_features_without_an_image_count_by_their_spread():
+    assert alone({"agreeing": np.nan, "spread": 40}) > 1 > alone({"agreeing": np.nan, "spread": 10})
+
+
 def test_standing_before_a_look_alike_gains_nothing():
     assert judged(run([5] * 50, NIGHT | {"moved": 0}))[1].max() < 0.5
 
