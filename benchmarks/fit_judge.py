@@ -23,8 +23,8 @@ from dbow_loop.verification import weights
 from dbow_loop.verification.filter import ROW, advance
 from dbow_loop.verification.weights import Weights
 
-# Every fit starts from these round numbers, and is drawn back to them a little. They and the formula were chosen
-# with all places in view, so even the left-out figures are somewhat flattering.
+# Every fit starts from these round numbers, and is drawn back to them a little. They and the formula were
+# chosen with all places in view, so even the left-out figures are somewhat flattering.
 START = Weights(
     *(0.03, 0.055, 1.2, 0.2, 0.5, 3.5, 0.4),
     *(0.075, 0.13, 2.0, 0.5, 0.1, 4.5, 0.25, 2.0),

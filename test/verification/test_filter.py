@@ -85,7 +85,7 @@ def test_the_past_closes_no_loop_alone():
 
 
 def test_a_stronger_run_outweighs_a_look_alike():
-    weaker = VIEW | {"disagreeing": 0.2, "spread": 15}
+    weaker = VIEW | {"disagreeing": 0.3, "spread": 8}
     assert alone(VIEW) > 1 > alone(weaker)
     at_once, later = judged([*run(range(10), VIEW), [weaker | {"distance": 10}, VIEW | {"distance": 80}]])
     assert at_once[-2] > 1 > later[-1]
