@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from dataclasses import replace
 from threading import Event, Thread
 
 import numpy as np
@@ -46,11 +47,15 @@ def scale(count: int) -> None:
                 _percentiles("loop", seconds[1] or [0]),
             )
             print(f"{key + 1} poses, {len(seconds[1])} loops. {steps}; {loops_so_far}", flush=True)
-    for name, request in (("view", lambda: service.view(0, "")), ("last solution", service.optimize)):
-        start = time.process_time()
-        answer = request()
-        print(f"{name}: {time.process_time() - start:.2f} s")
-    print(f"error: {made.error(made.odometry):.1f} m → {made.error(answer['solution'].poses):.1f} m")
+    start = time.process_time()
+    _, view = service.view(0, "")["view"]
+    viewed = time.process_time()
+    last = service.optimize()["solution"].poses
+    print(f"view: {viewed - start:.2f} s; last solution: {time.process_time() - viewed:.2f} s")
+    live = replace(made, truth=made.truth[view.stamps_ns // SECOND]).error(view.path)
+    print(
+        f"error: odometry {made.error(made.odometry):.1f} m, live {live:.2f} m, last {made.error(last):.2f} m"
+    )
 
 
 def waiting(count: int) -> None:

@@ -90,7 +90,7 @@ class PoseGraph:
         self._consensus.review()
         is_current = self._solver and not (self._consensus.added or self._consensus.is_stale)
         self._consensus.is_stale = True
-        self._solve(self._poses() if is_current else ())
+        self._solve(self._poses() if is_current else (), is_exact=True)
 
     def erase(self, key: int) -> None:
         """Its loops go. The odometry through it stays."""
@@ -153,7 +153,7 @@ class PoseGraph:
         keys = [chain["key"] for chain in self._chains] if edges else []
         return [(keys[q[0]].item(q[1]), keys[m[0]].item(m[1])) for q, m, _, _ in edges]
 
-    def _solve(self, start: Sequence[np.ndarray] = ()) -> None:
+    def _solve(self, start: Sequence[np.ndarray] = (), is_exact: bool = False) -> None:
         consensus = self._consensus
         added, is_stale = consensus.added, consensus.is_stale
         if not (added or is_stale):
@@ -170,7 +170,7 @@ class PoseGraph:
             if edges:
                 from dbow_loop.graph.solver import Solver
 
-                self._solver = Solver(self._chains, edges, self._roots, start)
+                self._solver = Solver(self._chains, edges, self._roots, start, is_exact)
 
     def _map_root(self) -> int:
         sizes = np.bincount(self._roots, list(map(len, self._chains)), minlength=1)

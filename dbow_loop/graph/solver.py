@@ -1,6 +1,7 @@
 """The optimiser: GTSAM's iSAM2, over the ends of the loops and every few nodes between them.
 
 The other nodes follow from the odometry, so a keyframe without a loop costs the optimiser nothing.
+In a large graph, older loops share their ends, so that the optimiser's problem grows slowly.
 """
 
 import heapq
@@ -17,6 +18,7 @@ from dbow_loop.graph.chain import Chain, Edge, Node, spread
 from dbow_loop.support import rigid
 
 _STRIDE = 8  # nodes between variables, over which drift is still close to linear
+_NODES_PER_GRAIN = 20_000  # each time the graph grows by these, one more node in a row shares a variable
 _NOISE = 3.0  # a step's deviations in nominal drifts, since the optimiser takes bias for independent noise
 _LOOP_FLOOR = np.diag(np.repeat([0.005, np.radians(0.1)], 3) ** 2)
 _HUBER = 3.5  # deviations, in six dimensions
@@ -41,40 +43,58 @@ class Solver:
         edges: Sequence[Edge],
         roots: Sequence[int],
         start: Sequence[np.ndarray] = (),
+        is_exact: bool = False,
     ) -> None:
-        """`start` may hold an earlier solution's `poses`."""
-        self._chains = chains
+        """`start` may hold an earlier solution's `poses`. If `is_exact`, no loops share their ends."""
+        self._chains, self._edges, self._roots = chains, list(edges), list(roots)
+        graph, guess = self._build(1 if is_exact else self._grain(), start)
+        self._isam = _incremental(graph, gtsam.LevenbergMarquardtOptimizer(graph, guess).optimize())
+
+    def _grain(self) -> int:
+        return 1 + sum(map(len, self._chains)) // _NODES_PER_GRAIN
+
+    def _build(
+        self, grain: int, start: Sequence[np.ndarray]
+    ) -> tuple[gtsam.NonlinearFactorGraph, gtsam.Values]:
+        """Choose the variables anew, and return all factors and a guess."""
+        self._stride = grain * _STRIDE
+        edges = [self._coarsened(edge, grain) for edge in self._edges]
         self._variables: dict[int, list[int]] = defaultdict(list)  # by chain, sorted
         for chain, indexes in _ends(edges).items():
             self._variables[chain] = sorted(self._needed(chain, 0, max(indexes)) | indexes)
         pairs = [((c, a), (c, b)) for c, indexes in self._variables.items() for a, b in pairwise(indexes)]
-        steps = [self._odometry(start, end) for start, end in pairs]
-        self._steps = {step.match: _between(step) for step in steps}  # factors, by their earlier nodes
-        self._others: list[gtsam.NonlinearFactor] = list(map(_loop, edges))
-        origins = {(chain, 0): chains[chain]["pose"][0] for chain in self._variables if roots[chain] == chain}
+        steps = [self._odometry(*pair) for pair in pairs]
+        graph = gtsam.NonlinearFactorGraph()
+        for factor in (*map(_between, steps), *map(_loop, edges)):
+            graph.add(factor)
+        origins = {(c, 0): self._chains[c]["pose"][0] for c in self._variables if self._roots[c] == c}
         for node, pose in origins.items():
             noise = gtsam.noiseModel.Isotropic.Sigma(6, _GAUGE)
-            self._others.append(gtsam.PriorFactorPose3(_key(node), _pose3(pose), noise))
-        if start:
-            guess = {
-                (c, index): start[c][index] for c, indexes in self._variables.items() for index in indexes
-            }
-        else:
-            guess = first_guess(origins, [*steps, *edges])
-        graph = self._graph()
-        self._restart(graph, gtsam.LevenbergMarquardtOptimizer(graph, _values(guess)).optimize())
-
-    def _graph(self) -> gtsam.NonlinearFactorGraph:
-        graph = gtsam.NonlinearFactorGraph()
-        for factor in (*self._steps.values(), *self._others):
-            graph.add(factor)
-        return graph
-
-    def _restart(self, graph: gtsam.NonlinearFactorGraph, values: gtsam.Values) -> None:
-        """Eliminate the whole graph in a new order. The one that iSAM2 keeps up fills in more and more."""
-        self._factors = {start: number for number, start in enumerate(self._steps)}  # indexes in iSAM2
+            graph.add(gtsam.PriorFactorPose3(_key(node), _pose3(pose), noise))
+        self._factors = {step.match: number for number, step in enumerate(steps)}  # indexes in iSAM2
         self._count, self._additions = graph.size(), 0  # the first is the next factor's index
-        self._isam = _incremental(graph, values)
+        if not start:
+            return graph, _values(first_guess(origins, [*steps, *edges]))
+        return graph, _values({(c, i): start[c][i] for c, own in self._variables.items() for i in own})
+
+    def _coarsened(self, edge: Edge, grain: int) -> Edge:
+        """The loop, carried by the odometry to nodes that its neighbours use too. The latest stay exact."""
+        if grain == 1 or edge.query[1] >= len(self._chains[edge.query[0]]) - self._stride:
+            return edge
+        query, match = self._from_anchor(edge.query, grain), self._from_anchor(edge.match, grain)
+        if query.match == match.match:
+            return edge
+        onward = rigid.inverse(query.transform)
+        at_match, at_query = rigid.adjoint(rigid.inverse(edge.transform)), rigid.adjoint(query.transform)
+        covariance = at_match @ match.covariance @ at_match.T + edge.covariance + query.covariance
+        transform = match.transform @ edge.transform @ onward
+        return Edge(query.match, match.match, transform, at_query @ covariance @ at_query.T)
+
+    def _from_anchor(self, node: Node, grain: int) -> Edge:
+        """The odometry to a node from the last multiple of `grain`, or from a break since."""
+        chain, index = node
+        anchor = index - index % grain
+        return self._odometry((chain, max(self._breaks(chain, anchor, index), default=anchor)), node)
 
     def add(self, edges: Sequence[Edge]) -> bool:
         """Add loops within a connected part. If this returns False, the solver must be made anew."""
@@ -101,11 +121,10 @@ class Solver:
                     [self._factors[start]] if start in self._factors else []
                 )  # a new variable splits it
                 self._factors[start] = self._count + graph.size()
-                self._steps[start] = _between(self._odometry(start, (chain, old[at + 1])))
-                graph.add(self._steps[start])
+                graph.add(_between(self._odometry(start, (chain, old[at + 1]))))
         for edge in edges:
-            self._others.append(_loop(edge))
-            graph.add(self._others[-1])
+            graph.add(_loop(edge))
+        self._edges += edges
         if self._count < _SMALL <= self._count + graph.size():
             return False
         self._count += graph.size()
@@ -116,8 +135,9 @@ class Solver:
                     break
                 work += result.getVariablesReeliminated()
             self._additions += 1
-            if self._additions == _REORDER_AFTER:
-                self._restart(self._graph(), self._isam.calculateBestEstimate())
+            # Eliminate the whole graph in a new order. The one that iSAM2 keeps up fills in more and more.
+            if self._additions == _REORDER_AFTER or self._stride < self._grain() * _STRIDE:
+                self._isam = _incremental(*self._build(self._grain(), self.poses()))
         except RuntimeError:
             return False
         return True
@@ -154,8 +174,12 @@ class Solver:
 
     def _needed(self, chain: int, start: int, end: int) -> set[int]:
         """Variables that a stretch needs besides its loops: regular ones, and both sides of a break."""
-        breaks = start + 1 + np.flatnonzero(self._chains[chain]["gap"][start + 1 : end + 1, 1])
-        return {*range(start + -start % _STRIDE, end, _STRIDE), *breaks.tolist(), *(breaks - 1).tolist()}
+        breaks, stride = self._breaks(chain, start, end), self._stride
+        return {*range(start + -start % stride, end, stride), *breaks, *(index - 1 for index in breaks)}
+
+    def _breaks(self, chain: int, start: int, end: int) -> list[int]:
+        """The nodes of a stretch that a break leads to."""
+        return list((start + 1 + np.flatnonzero(self._chains[chain]["gap"][start + 1 : end + 1, 1])).tolist())
 
     def _odometry(self, start: Node, end: Node) -> Edge:
         chain = self._chains[start[0]]

@@ -205,3 +205,18 @@ def test_reordering_the_variables_changes_no_pose(monkeypatch):
     expected = fed(made).solution().poses
     monkeypatch.setattr("dbow_loop.graph.solver._REORDER_AFTER", 7)
     np.testing.assert_allclose(fed(made).solution().poses, expected, atol=0.03)
+
+
+@pytest.mark.parametrize("sessions", [1, 2])
+def test_a_large_graph_shares_variables_and_its_last_solution_is_exact(monkeypatch, sessions):
+    made = drive(700, 3, 1)
+    exact = fed(made, sessions)
+    monkeypatch.setattr("dbow_loop.graph.solver._NODES_PER_GRAIN", 150)
+    monkeypatch.setattr("dbow_loop.graph.solver._REORDER_AFTER", 40)
+    coarse = fed(made, sessions)
+    ours, theirs = (graph._solver._isam.getLinearizationPoint().size() for graph in (coarse, exact))
+    assert ours < theirs / 2
+    assert made.error(coarse.solution().poses) < 1.2 * made.error(exact.solution().poses)
+    coarse.optimize()
+    exact.optimize()
+    np.testing.assert_allclose(coarse.solution().poses, exact.solution().poses, atol=0.01)
