@@ -27,7 +27,7 @@ from dbow_loop.result import KeyframeInfo, Loop, PoseKind, Result, Stage
 from dbow_loop.sensors import IN_DOUBT, Sensors
 from dbow_loop.support import rigid
 
-_RECENT_KEYFRAMES, _RECENT_LOOPS = 50, 1000
+_RECENT_KEYFRAMES, _RECENT_LOOPS = 500, 1000  # a rig's keyframes are those of all its cameras
 _RETRY = SECOND // 2  # between the extra keyframes of a lost robot that stands still
 _MOST_EXTRA = 2  # keyframes in a row that are taken only for a second opinion
 _UNTRUSTED = 10 * SECOND  # how far after the last frame an unusable one may be stamped
@@ -57,6 +57,7 @@ class _Rig:
     estimate: Estimate | None = None  # at its last keyframe
     unanswered: deque[tuple[int, Step]] = field(default_factory=deque)  # from the graph's last answer on
     recent: OrderedDict[int, Sensors] = field(default_factory=OrderedDict)  # for late loops
+    late: list[Loop] = field(default_factory=list)  # until its next keyframe with odometry
     localizer: Localizer | None = None
     stamps: OrderedDict[int, int] = field(default_factory=OrderedDict)  # while localising, by keyframe
     path: dict[int, np.ndarray] = field(default_factory=dict)  # likewise
@@ -104,6 +105,8 @@ class BackEnd:
 
     def complete(self, described: DescribedFrame, result: Result, keyframe: Keyframe | None = None) -> Result:
         """Take in a frame, and give its result the pose and the loops that are now retracted."""
+        for rig in self._rigs.values() if self._is_on else ():
+            rig.late += (loop for loop in result.loops if loop.query.id in rig.recent)
         if not self._is_on or (described.frame.odometry is None and not self._retracted):
             return result
         pose = None
@@ -231,7 +234,8 @@ class BackEnd:
     def _add(self, name: str, info: KeyframeInfo, sensors: Sensors, loops: Sequence[Loop]) -> None:
         rig = self._rigs[name]
         _remember(rig.recent, info.id, sensors, _RECENT_KEYFRAMES)
-        usable = list(self._constraints(rig, loops))
+        own = (loop for loop in loops if loop.query.id == info.id)
+        usable, rig.late = list(self._constraints(rig, [*own, *rig.late])), []
         is_first = rig.reckoning.last is None
         step = rig.reckoning.advance(rig.reading)
         if not self._recorder.adding:

@@ -83,18 +83,19 @@ class Localizer:
         for hypothesis in self._hypotheses():
             hypothesis.estimate = hypothesis.estimate.moved(step, DRIFT)
             hypothesis.silence += 1
+        before, first = self._track, self._track and self._track.first
         for fix in sorted(fixes, key=lambda fix: fix.loop.query):
             self._take(fix)
         for hypothesis in self._hypotheses():
             hypothesis.trail.append((key, hypothesis.estimate.pose))
-        before = self._track
         self._decide()
         trail = list(self._track.trail) if self._track else []
         refuted = list(filter(self._is_refuted, self._rivals))
         alive = (rival for rival in self._rivals if rival.silence < _MEMORY and rival not in refuted)
         self._rivals = sorted(alive, key=lambda rival: rival.silence)[:_MOST_RIVALS]
         retracted = [fix.loop[:2] for rival in refuted for fix in rival.fixes]
-        return dict(trail[-1:] if self._track is before else trail), retracted
+        is_same = self._track is before and first == (before and before.first)
+        return dict(trail[-1:] if is_same else trail), retracted
 
     def _hypotheses(self) -> list[_Hypothesis]:
         return [self._track, *self._rivals] if self._track else self._rivals
@@ -118,8 +119,11 @@ class Localizer:
                 break
         else:
             hypothesis = _Hypothesis(seen, loop.query)
-            hypothesis.trail += trail
             self._rivals.append(hypothesis)
+        # A late fix may show that the robot was there earlier.
+        known = hypothesis.trail[0][0] if hypothesis.trail else np.inf
+        hypothesis.trail.extendleft(entry for entry in reversed(trail) if entry[0] < known)
+        hypothesis.first = min(hypothesis.first, loop.query)
         hypothesis.fixes.append(fix)
         hypothesis.silence = 0
 
@@ -170,4 +174,5 @@ def _fused(prior: Estimate, seen: Estimate) -> Estimate:
     gain = np.linalg.solve(prior.covariance + seen.covariance, prior.covariance).T
     pose = prior.pose @ rigid.from_motion(gain @ rigid.between(prior.pose, seen.pose))
     covariance = (np.eye(6) - gain) @ prior.covariance
-    return Estimate(pose, (covariance + covariance.T) / 2, np.minimum(prior.drift, seen.drift), seen.gap)
+    drift, gap = np.minimum(prior.drift, seen.drift), min(prior.gap, seen.gap)  # a late fix may be the worse
+    return Estimate(pose, (covariance + covariance.T) / 2, drift, gap)

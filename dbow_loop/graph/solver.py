@@ -162,7 +162,9 @@ class Solver:
 
     def poses(self) -> list[np.ndarray]:
         """Of every node, by chain."""
-        rows = gtsam.utilities.extractPose3(self._isam.calculateBestEstimate())  # in the order of the keys
+        # This changes iSAM2's state. On a copy, later poses do not depend on when the graph was drawn.
+        best = gtsam.ISAM2(self._isam).calculateBestEstimate()
+        rows = gtsam.utilities.extractPose3(best)  # in the order of the keys
         solved = np.tile(np.eye(4), (len(rows), 1, 1))
         solved[:, :3, :3], solved[:, :3, 3] = rows[:, :9].reshape(-1, 3, 3), rows[:, 9:] * _UNIT
         poses = []

@@ -18,13 +18,13 @@ class Robot:
     def __init__(self):
         self.localizer, self.key, self.poses, self.retracted = Localizer(), -1, {}, []
 
-    def drive(self, *places, late=0):
+    def drive(self, *places, late=0, gap=0.0):
         """A keyframe for each place: where its fix says that it is, or was `late` keyframes ago."""
         for place in places:
             self.key += 1
             loop = Constraint(self.key - late, round(place or 0), np.eye(4), np.eye(6) * 1e-5)
             fixes = [] if place is None else [Fix(loop, at(place), "chain", place)]
-            step = Step(at(1.02), np.array([0.011, 0.001]), np.zeros(2))
+            step = Step(at(1.02), np.array([0.011, 0.001]), np.full(2, gap))
             poses, retracted = self.localizer.advance(self.key, step, fixes)
             self.poses |= poses
             self.retracted += retracted
@@ -55,6 +55,21 @@ def test_late_fixes_count_for_their_own_keyframes():
     robot.drive(*[None] * 5)
     assert robot.drive(50, 51, late=3) == 54
     assert min(robot.poses) == 2 and robot.path == [50, 51, 52, 53, 54]
+
+
+def test_late_fixes_correct_the_path_from_where_the_robot_was_put_down():
+    robot = Robot()
+    assert robot.drive(50, 51, 52, None, None, 92, 93, 94) == 94
+    assert robot.drive(90, 91, late=5) == 96
+    assert robot.path == [50, 51, 52, *range(90, 97)]
+
+
+def test_a_late_fix_from_before_a_break_does_not_lose_the_robot():
+    robot = Robot()
+    robot.drive(50, 51, None)
+    assert robot.drive(None, gap=1.0) is None
+    assert robot.drive(54, 55) == 55
+    assert robot.drive(52, late=4) == 56
 
 
 def test_one_false_fix_moves_nothing_and_is_retracted():

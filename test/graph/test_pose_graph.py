@@ -65,6 +65,16 @@ def test_the_incremental_solution_is_near_the_last_and_the_same_each_time():
     assert np.abs(graph.solution().poses - poses).max() < 0.03
 
 
+def test_drawing_the_graph_changes_no_pose():
+    made, graph = drive(400, 2, 5), PoseGraph()
+    for key, session, step, loops in made.keyframes():
+        graph.add_keyframe(key, session, key, step)
+        graph.update(loops)
+        if key % 7 == 0:
+            graph.view(session)
+    np.testing.assert_array_equal(graph.solution().poses, fed(made).solution().poses)
+
+
 def test_the_covariance_covers_the_error_and_loops_shrink_it():
     made = drive(400, 2, 5)
     true = rigid.inverse(made.truth[0]) @ made.truth[-1]
