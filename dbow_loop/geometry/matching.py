@@ -5,7 +5,7 @@ import numpy as np
 from dbow_loop.config import Config
 from dbow_loop.features.keypoints import Features
 from dbow_loop.keyframe import Keyframe
-from dbow_loop.support.intrinsics import LANES, TERMS, popcount, small_sums
+from dbow_loop.support.intrinsics import LANES, TERMS, half_byte_distances, popcount, small_sums
 from dbow_loop.support.kernels import kernel
 from dbow_loop.vocabulary.bow_vector import DirectIndex
 
@@ -15,7 +15,7 @@ _NONE = 1 << 30
 _INDEX_BITS = 16
 _INDEX_MASK = (1 << _INDEX_BITS) - 1
 _GROUP = 2 * LANES  # descriptors that one is compared with at once
-_BYTES = TERMS // 2  # of a descriptor
+_LOW_HALVES = np.uint64(0x0F0F0F0F0F0F0F0F)
 
 
 def match_features(
@@ -69,8 +69,8 @@ def _nearest(
     # Beyond its reach, a feature is neither a match nor a rival that fails the ratio test.
     stretch = 1 / min(max(ratio, 1e-3), 1.0)
     reach = np.full(len(query), min(int(limit * stretch) + 1, 255), np.int64)
-    starts, table = _table_starts(query.view(np.uint8)), np.empty((16, TERMS * LANES), np.uint8)
-    other_bytes, nears, node = other.view(np.uint8), np.empty(len(query), np.int64), 0
+    runs, table = _half_bytes(query), np.empty((TERMS, 16 * LANES), np.uint8)
+    nears, node = np.empty(len(query), np.int64), 0
     for query_node in range(len(query_nodes)):
         while node < len(other_nodes) and other_nodes[node] < query_nodes[query_node]:
             node += 1
@@ -79,11 +79,11 @@ def _nearest(
         members = other_features[other_starts[node] : other_starts[node + 1]]
         for first in range(0, len(members), _GROUP):
             group = members[first : first + _GROUP]
-            _tabulate(other_bytes, group, table)
+            _tabulate(other, group, table)
             asking = query_features[query_starts[query_node] : query_starts[query_node + 1]]
             present = np.int64(~np.uint64(0) >> np.uint64(_GROUP - len(group)))
             for k in range(len(asking)):
-                nears[k] = np.int64(small_sums(table, starts, asking[k], reach[asking[k]])) & present
+                nears[k] = np.int64(small_sums(table, runs, asking[k], reach[asking[k]])) & present
             for k, i in enumerate(asking):
                 near = nears[k]
                 while near:
@@ -114,51 +114,31 @@ def _tabulate(descriptors: np.ndarray, group: np.ndarray, table: np.ndarray) -> 
 
     Adding TERMS runs of this table gives all of their distances, far faster than counting bits.
     """
-    columns, zero = np.zeros((2, _BYTES * LANES), np.uint8), table[0]
-    for place, member in enumerate(group):
-        for byte in range(_BYTES):
-            columns[place // LANES, byte * LANES + place % LANES] = descriptors[member, byte]
-    halves = np.empty((2, _BYTES * LANES), np.uint8)
-    for k in range(halves.shape[1]):  # two descriptors share each byte
-        one, other = columns[0, k], columns[1, k]
-        halves[0, k], halves[1, k] = one & 15 | other << 4, one >> 4 | other & 0xF0
-    bits = halves.ravel()
-    for k in range(len(zero)):
-        zero[k] = (bits[k] & 0x11) + (bits[k] >> 1 & 0x11) + (bits[k] >> 2 & 0x11) + (bits[k] >> 3 & 0x11)
-    for bit in range(4):
-        steps = _steps(bits, bit)
-        for value in range(1 << bit):
-            _add(table[value], steps, table[value + (1 << bit)])
-
-
-# Each of these loops is a kernel, because numba 0.55 does not vectorise them inside another loop.
+    # Descriptors j and LANES + j share bytes: their low halves in four words, their high halves in four more.
+    words, four = np.empty((8, LANES), np.uint64), np.uint64(4)
+    for j in range(min(LANES, len(group))):
+        one, other = np.uint32(group[j]), np.uint32(group[min(LANES + j, len(group) - 1)])
+        for word in range(4):
+            a, b = descriptors[one, word], descriptors[other, word]
+            words[word, j] = a & _LOW_HALVES | (b & _LOW_HALVES) << four
+            words[4 + word, j] = a >> four & _LOW_HALVES | b & ~_LOW_HALVES
+    mixed, by_byte = words.view(np.uint8).ravel(), np.empty((8, 8 * LANES), np.uint8)
+    for k in range(8 * LANES):
+        for byte in range(8):
+            by_byte[byte, k] = mixed[8 * k + byte]
+    for term in range(TERMS):
+        half_byte_distances(by_byte, (term % 8 * 8 + term // 8) * LANES, table, term)
 
 
 @kernel(nogil=True)
-def _steps(bits: np.ndarray, bit: int) -> np.ndarray:
-    """What setting one bit of a value adds to its two distances from each byte: 1 or -1."""
-    steps, low, high = np.empty_like(bits), np.uint8(1 << bit), np.uint8(16 << bit)
-    for k in range(len(bits)):
-        steps[k] = (-1 if np.uint8(bits[k] & low) else 1) + (-16 if np.uint8(bits[k] & high) else 16)
-    return steps
-
-
-@kernel(nogil=True)
-def _add(one: np.ndarray, other: np.ndarray, sums: np.ndarray) -> None:
-    for k in range(len(sums)):
-        sums[k] = one[k] + other[k]
-
-
-@kernel(nogil=True)
-def _table_starts(descriptors: np.ndarray) -> np.ndarray:
-    """Where in that table each half byte of each descriptor finds its run."""
-    starts = np.empty((len(descriptors), TERMS), np.uint16)
+def _half_bytes(descriptors: np.ndarray) -> np.ndarray:
+    """Each descriptor's low halves of bytes, then its high ones, each as the high half of a byte."""
+    words = np.empty((len(descriptors), 8), np.uint64)
     for i in range(len(descriptors)):
-        for byte in range(descriptors.shape[1]):
-            value = descriptors[i, byte]
-            starts[i, byte] = ((value & 15) * TERMS + byte) * LANES
-            starts[i, _BYTES + byte] = ((value >> 4) * TERMS + _BYTES + byte) * LANES
-    return starts
+        for word in range(4):
+            bits = descriptors[i, word]
+            words[i, word], words[i, 4 + word] = (bits & _LOW_HALVES) << np.uint64(4), bits & ~_LOW_HALVES
+    return words.view(np.uint8)
 
 
 @kernel()

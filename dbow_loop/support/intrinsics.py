@@ -73,11 +73,35 @@ def two_distances(typing_context: Any, a: Any, i: Any, b: Any, j: Any) -> Any:
 
 
 @intrinsic
-def small_sums(typing_context: Any, table: Any, starts: Any, row: Any, limit: Any) -> Any:
-    """`small_sums(table, starts, row, limit) -> uint64`: which of 2 × LANES sums are at most `limit`.
+def half_byte_distances(typing_context: Any, source: Any, start: Any, table: Any, row: Any) -> Any:
+    """`half_byte_distances(source, start, table, row)`: fill `table[row]` with 16 runs of LANES bytes.
 
-    Sum j adds the low half of `table.flat[start + j]` for the TERMS starts in `starts[row]`, modulo 256.
-    Sum LANES + j adds the high half. No half may exceed 5, so that three can be added within their byte.
+    Run v holds the Hamming distance from v to each half of `source.flat[start:]`, in that half's place.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, index = ir.VectorType(ir.IntType(8), LANES), arguments[3].type
+        halves = builder.load(_vector_at(context, builder, source, *arguments[:2], vector), align=1)
+        ones, runs = vector([0x11] * LANES), [vector(None)]
+        for place in range(4):
+            bits = builder.and_(builder.lshr(halves, vector([place] * LANES)), ones)
+            runs = [builder.add(run, differs) for differs in (bits, builder.xor(bits, ones)) for run in runs]
+        for value, run in enumerate(runs):
+            at = builder.add(builder.mul(arguments[3], index(16 * LANES)), index(value * LANES))
+            builder.store(run, _vector_at(context, builder, table, arguments[2], at, vector), align=1)
+        return context.get_dummy_value()
+
+    if not source == table == types.uint8[:, ::1]:
+        return None
+    return types.void(source, types.intp, table, types.intp), generate
+
+
+@intrinsic
+def small_sums(typing_context: Any, table: Any, runs: Any, row: Any, limit: Any) -> Any:
+    """`small_sums(table, runs, row, limit) -> uint64`: which of 2 × LANES sums are at most `limit`.
+
+    From each of the table's TERMS rows, one run of `half_byte_distances` is added, modulo 256: the one that
+    the high half of `runs[row, term]` names. Its low half must be 0. The sums of the low halves come first.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -86,12 +110,13 @@ def small_sums(typing_context: Any, table: Any, starts: Any, row: Any, limit: An
 
         def term(number: int) -> Any:
             at = builder.add(first, index(number))
-            start = builder.load(_vector_at(context, builder, starts, arguments[1], at, ir.IntType(16)))
-            address = _vector_at(context, builder, table, arguments[0], builder.zext(start, index), vector)
-            return builder.load(address, align=1)
+            run = builder.load(_vector_at(context, builder, runs, arguments[1], at, vector.element))
+            start = builder.mul(builder.zext(run, index), index(LANES // 16))
+            at = builder.add(start, index(number * 16 * LANES))
+            return builder.load(_vector_at(context, builder, table, arguments[0], at, vector), align=1)
 
         both = high = vector(None)
-        for number in range(0, TERMS, 3):
+        for number in range(0, TERMS, 3):  # three distances of up to 4 still fit half a byte
             three = reduce(builder.add, map(term, range(TERMS)[number : number + 3]))
             both, high = builder.add(both, three), builder.add(high, builder.lshr(three, four))
         low = builder.sub(both, builder.shl(high, four))
@@ -101,9 +126,9 @@ def small_sums(typing_context: Any, table: Any, starts: Any, row: Any, limit: An
         most = _spread(builder, builder.trunc(arguments[3], vector.element), 2 * LANES)
         return builder.bitcast(builder.icmp_unsigned("<=", sums, most), ir.IntType(2 * LANES))
 
-    if (table, starts) != (types.uint8[:, ::1], types.uint16[:, ::1]):
+    if not table == runs == types.uint8[:, ::1]:
         return None
-    return types.uint64(table, starts, types.intp, types.intp), generate
+    return types.uint64(table, runs, types.intp, types.intp), generate
 
 
 @intrinsic
