@@ -37,9 +37,8 @@ def _pattern() -> np.ndarray:
     dot = np.pad(np.full((1, 1), 255, np.uint8), 2 * reach)
     around = [cv2.KeyPoint(2.0 * reach - x, 2.0 * reach - y, 31, 0) for x, y in offsets.T.tolist()]
     orb = cv2.ORB.create(nlevels=1, edgeThreshold=0)
-    bits = np.array(
-        [np.unpackbits(orb.compute(each, around)[1], 1, bitorder="little") for each in (~dot, dot)]
-    )
+    descriptors = np.array([orb.compute(each, around)[1] for each in (~dot, dot)], np.uint8)
+    bits = np.unpackbits(descriptors, axis=2, bitorder="little")
     covered = bits != 0, offsets[:, None, :, None]  # axes: x or y, first or second, the dot's offset, bit
     low, high = np.where(*covered, reach).min(axis=2), np.where(*covered, -reach).max(axis=2)
     # Towards the other point of the pair, the blur's square may be cut short.

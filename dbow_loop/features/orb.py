@@ -45,8 +45,8 @@ def extract_orb(grey: np.ndarray, count: int, mask: np.ndarray | None, size: tup
         if on_level:
             descriptors[end - on_level : end] = describe(level, found[:, end - on_level : end])
             end -= on_level
-    zooms = np.outer(_ZOOMS, np.divide(size, grey.shape[::-1])).take(octaves, axis=0)
-    pixels = (found[:2].T + 0.5) * zooms - 0.5
+    zooms = np.outer(np.divide(size, grey.shape[::-1]), _ZOOMS).take(octaves, axis=1)
+    pixels = ((found[:2] + 0.5) * zooms - 0.5).T
     return Features(pixels.astype(np.float32, "C"), found[2].copy(), octaves, descriptors)
 
 

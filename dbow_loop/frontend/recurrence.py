@@ -11,7 +11,7 @@ import numpy as np
 
 from dbow_loop.features.dense import patches_within
 from dbow_loop.geometry.matching import match_features
-from dbow_loop.geometry.two_view import grid_cells, locally_consistent
+from dbow_loop.geometry.two_view import grid_cells, locally_consistent, shifts
 from dbow_loop.keyframe import Keyframe
 
 _LIFETIME = 7  # steps in which most of a view passes
@@ -70,10 +70,9 @@ class Recurrence:
                     break
                 old = self._steps[-age]
                 sides = keyframe.features, keyframe.bow.direct_index, old.features, old.bow.direct_index
-                own, theirs = locally_consistent(
-                    keyframe, old, match_features(*sides, _MAX_HAMMING, _RATIO)
-                ).T
+                pairs = locally_consistent(keyframe, old, match_features(*sides, _MAX_HAMMING, _RATIO))
+                own = pairs[:, 0]
                 if age <= _LIFETIME:
-                    still[own] |= np.abs(keyframe.points[own] - old.points[theirs]).max(axis=1) < _SHAKE
+                    still[own] |= np.maximum(*np.abs(shifts(keyframe, old, pairs))) < _SHAKE
                 seen[own] += age >= _LIFETIME
         return still, seen > 1

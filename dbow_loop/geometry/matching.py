@@ -28,7 +28,7 @@ def match_features(
 ) -> np.ndarray:
     """Rows of (query feature, other feature): close, unambiguous, one-to-one and turned alike."""
     pairs = _nearest(lanes(query), *query_index, lanes(other), *other_index, limit, ratio)
-    return pairs[_near_commonest_turn(pairs, query.angles, other.angles)]
+    return pairs.compress(_near_commonest_turn(pairs, query.angles, other.angles), axis=0)
 
 
 def match_keyframes(query: Keyframe, other: Keyframe, config: Config) -> np.ndarray:

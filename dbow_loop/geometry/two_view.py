@@ -26,27 +26,33 @@ def locally_consistent(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> n
     Chance matches hardly ever pass this, whereas a fitted epipolar geometry always finds a dozen.
     """
     a, b = query.features, other.features
-    return pairs[_supported(query.points, a.angles, a.octaves, other.points, b.angles, b.octaves, pairs)]
+    supported = _supported(query.points, a.angles, a.octaves, other.points, b.angles, b.octaves, pairs)
+    return pairs.compress(supported, axis=0)  # several times faster than an index, as `take` is
 
 
 def epipolar_inliers(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> np.ndarray:
     """The pairs, of at least eight, that fit one fundamental matrix."""
-    ends = _ends(query, other, pairs)
+    own, theirs = _ends(query, other, pairs)
     # With no parallax at all there is no epipolar geometry, but there is a homography.
     for fit in (cv2.findFundamentalMat, cv2.findHomography):
-        model, fitting = robust_fit(fit, ends, _EPIPOLAR_PIXELS)
+        model, fitting = robust_fit(fit, (own * _PIXELS, theirs * _PIXELS), _EPIPOLAR_PIXELS)
         if model is not None:
-            return pairs[fitting.ravel() != 0]
+            return pairs.compress(fitting.ravel(), axis=0)
     return pairs[:0]
 
 
 def shift(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> float:
     """How far the pairs have moved on average, in an image of area 1."""
-    return float(np.hypot(*(query.points[pairs[:, 0]] - other.points[pairs[:, 1]]).T).mean())
+    return float(np.hypot(*shifts(query, other, pairs)).mean())
+
+
+def shifts(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> np.ndarray:
+    """How far each pair has moved across and down, in an image of area 1: 2 × N."""
+    return np.subtract(*_ends(query, other, pairs)).T
 
 
 def _ends(query: Keyframe, other: Keyframe, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return query.points[pairs[:, 0]] * _PIXELS, other.points[pairs[:, 1]] * _PIXELS
+    return query.points.take(pairs[:, 0], axis=0), other.points.take(pairs[:, 1], axis=0)
 
 
 def robust_fit(

@@ -81,7 +81,9 @@ def half_byte_distances(typing_context: Any, source: Any, start: Any, table: Any
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector, index = ir.VectorType(ir.IntType(8), LANES), arguments[3].type
-        halves = builder.load(_vector_at(context, builder, source, *arguments[:2], vector), align=1)
+        halves = builder.load(
+            _vector_at(context, builder, source, arguments[0], arguments[1], vector), align=1
+        )
         ones, runs = vector([0x11] * LANES), [vector(None)]
         for place in range(4):
             bits = builder.and_(builder.lshr(halves, vector([place] * LANES)), ones)

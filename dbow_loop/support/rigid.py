@@ -29,7 +29,7 @@ def from_motion(motion: np.ndarray) -> np.ndarray:
     turn = np.array(motion[3:], float).tolist()
     angle = math.hypot(*turn)
     scale = math.sin(angle / 2) / angle if angle else 0.5
-    return compose(_matrix(*(scale * each for each in turn), math.cos(angle / 2)), motion[:3])
+    return compose(_matrix([*(scale * each for each in turn), math.cos(angle / 2)]), motion[:3])
 
 
 def to_motion(transform: np.ndarray) -> np.ndarray:
@@ -65,7 +65,7 @@ def from_values(values: Sequence[float] | np.ndarray) -> np.ndarray | None:
     length = math.hypot(*numbers[3:])
     if not all(abs(number) < LARGEST for number in numbers) or abs(length - 1) > _TOLERANCE:
         return None
-    return compose(_matrix(*(each / length for each in numbers[3:])), np.array(numbers[:3]))
+    return compose(_matrix([each / length for each in numbers[3:]]), np.array(numbers[:3]))
 
 
 def to_values(transform: np.ndarray) -> np.ndarray:
@@ -73,8 +73,8 @@ def to_values(transform: np.ndarray) -> np.ndarray:
     return np.array([*transform[:3, 3].tolist(), *_quaternion(transform)])
 
 
-def _matrix(x: float, y: float, z: float, w: float) -> np.ndarray:
-    """The rotation of a unit quaternion."""
+def _matrix(unit_quaternion: list[float]) -> np.ndarray:
+    x, y, z, w = unit_quaternion
     return np.array(
         [
             [1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w)],
