@@ -35,6 +35,8 @@ def test_mapping_gives_the_poses_of_an_offline_run(probe, tmp_path):
 
     retracted, details = probe.record(Path, "retracted"), probe.record(PointCloud2, "retracted_details")
     probe.start(*OPTIONS, "-p", "max_drift:=0.0", "-p", f"map:={path}", "-p", "map_frame:=site").play(frames)
+    probe.wait(lambda: probe.count("processed") == len(frames))
+    assert probe.count("with odometry") == probe.count("with depth") == len(frames), "an input came too late"
     probe.wait(lambda: probe.count("retracted") == len(rows(details)) == len(false))
     probe.wait(lambda: sum(len(message.poses) for message in retracted) == len(false))
     assert set(rows(details)[["query_id", "match_id"]].tolist()) == false
@@ -48,7 +50,7 @@ def test_mapping_gives_the_poses_of_an_offline_run(probe, tmp_path):
     graphs = probe.record(MarkerArray, "graph", LATCHED)
     probe.wait(lambda: poses and graphs and paths and len(paths[-1].poses) == len(frames))
     probe.wait(lambda: [marker.ns for marker in graphs[-1].markers[1:]] == ["keyframes", "path", "loops"])
-    probe.wait(lambda: np.allclose(pose_from(poses[-1]), results[-1].pose, atol=0.02))
+    probe.wait(lambda: np.allclose(pose_from(poses[-1]), results[-1].pose, atol=1e-4))
     np.testing.assert_allclose([pose_from(pose) for pose in paths[-1].poses], expected, atol=0.02)
     assert {poses[-1].header.frame_id, paths[-1].header.frame_id, graphs[-1].markers[-1].header.frame_id} == {
         "site"
