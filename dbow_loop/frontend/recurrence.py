@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from dbow_loop.features.dense import patches_within
+from dbow_loop.geometry.coverage import beyond_one_object
 from dbow_loop.geometry.matching import match_features
 from dbow_loop.geometry.two_view import grid_cells, locally_consistent, shifts
 from dbow_loop.keyframe import Keyframe
@@ -59,7 +60,10 @@ class Recurrence:
         kept = passing[rows, columns] & ~recurring
         regions = (1, _REGIONS) @ grid_cells(keyframe.features.pixels, keyframe.info.size, _REGIONS)
         left, repeating = (np.bincount(regions, each, _REGIONS**2) > 0 for each in (kept, lasting))
-        return Passing(kept, patches, int(still.sum()), (left & repeating).sum() / max(left.sum(), 1))
+        # Along the rim of one object, some is always left. A print has over a quarter beyond any object.
+        scattered = 4 * beyond_one_object(repeating.reshape(_REGIONS, _REGIONS).astype(np.float32))
+        share = min((left & repeating).sum(), scattered) / max(left.sum(), 1)
+        return Passing(kept, patches, int(still.sum()), float(share))
 
     def _recurring(self, keyframe: Keyframe) -> tuple[np.ndarray, np.ndarray]:
         """The features that were at the same pixels a while ago, and those in view for twice as long."""
