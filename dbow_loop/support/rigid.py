@@ -1,12 +1,10 @@
-"""Rigid transforms as 4×4 matrices. A small motion is six numbers: translation, then rotation vector.
-
-Rotations are converted in plain floats: SciPy takes up to 0.1 ms for a single one.
-"""
+"""Rigid transforms as 4×4 matrices. A small motion is six numbers: translation, then rotation vector."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 LARGEST = 1e12  # beyond any real number of a sensor, and far from overflowing
 _TOLERANCE = 0.02  # forgives numbers that were typed with two decimals
@@ -26,17 +24,12 @@ def inverse(transform: np.ndarray) -> np.ndarray:
 def from_motion(motion: np.ndarray) -> np.ndarray:
     if not np.isfinite(motion).all():
         return np.full((4, 4), np.nan)
-    turn = np.array(motion[3:], float).tolist()
-    angle = math.hypot(*turn)
-    scale = math.sin(angle / 2) / angle if angle else 0.5
-    return compose(_matrix([*(scale * each for each in turn), math.cos(angle / 2)]), motion[:3])
+    return compose(Rotation.from_rotvec(np.array(motion[3:], float)).as_matrix(), motion[:3])
 
 
 def to_motion(transform: np.ndarray) -> np.ndarray:
-    *axis, w = _quaternion(transform)
-    sine = math.hypot(*axis)
-    scale = 2 * math.atan2(sine, w) / sine if sine else 2.0
-    return np.array([*transform[:3, 3].tolist(), *(scale * each for each in axis)])
+    rotation = _rotation(transform)
+    return np.append(transform[:3, 3], np.full(3, np.nan) if rotation is None else rotation.as_rotvec())
 
 
 def between(start: np.ndarray, end: np.ndarray) -> np.ndarray:
@@ -65,40 +58,19 @@ def from_values(values: Sequence[float] | np.ndarray) -> np.ndarray | None:
     length = math.hypot(*numbers[3:])
     if not all(abs(number) < LARGEST for number in numbers) or abs(length - 1) > _TOLERANCE:
         return None
-    return compose(_matrix([each / length for each in numbers[3:]]), np.array(numbers[:3]))
+    return compose(Rotation.from_quat(numbers[3:]).as_matrix(), np.array(numbers[:3]))
 
 
 def to_values(transform: np.ndarray) -> np.ndarray:
     """Return x y z qx qy qz qw, with qw ≥ 0. What is NaN stays NaN."""
-    return np.array([*transform[:3, 3].tolist(), *_quaternion(transform)])
+    rotation = _rotation(transform)
+    quaternion = np.full(4, np.nan) if rotation is None else rotation.as_quat()
+    return np.append(transform[:3, 3], quaternion * math.copysign(1, quaternion[3]))
 
 
-def _matrix(unit_quaternion: list[float]) -> np.ndarray:
-    x, y, z, w = unit_quaternion
-    return np.array(
-        [
-            [1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w)],
-            [2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w)],
-            [2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y)],
-        ]
-    )
-
-
-def _quaternion(transform: np.ndarray) -> list[float]:
-    """x y z w of its rotation, with w ≥ 0; NaN unless that is finite. This is Shepperd's method."""
-    a, b, c, d, e, f, g, h, i = entries = transform[:3, :3].ravel().tolist()
-    if not math.isfinite(sum(entries)):
-        return [math.nan] * 4
-    # Each row is the quaternion times one of its own parts. The largest part loses the fewest digits.
-    rows = (
-        (1 + a - e - i, b + d, c + g, h - f),
-        (b + d, 1 - a + e - i, f + h, c - g),
-        (c + g, f + h, 1 - a - e + i, d - b),
-        (h - f, c - g, d - b, 1 + a + e + i),
-    )
-    row = rows[max(range(4), key=lambda part: rows[part][part])]
-    length = math.copysign(math.hypot(*row), row[3])
-    return [each / length for each in row]
+def _rotation(transform: np.ndarray) -> Rotation | None:
+    matrix = np.array(transform[:3, :3], float)  # older SciPy takes no read-only array
+    return Rotation.from_matrix(matrix) if np.isfinite(matrix).all() else None
 
 
 def checked(matrix: object) -> np.ndarray | None:
