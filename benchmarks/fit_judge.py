@@ -35,9 +35,9 @@ _BOUNDS = dict.fromkeys(("mirror_share", "adaptation", "cut", "shared_cut"), (0.
 # One plain view must close a loop, as for a robot that stands still; and a far place must be a rival.
 _BOUNDS |= {"most_at_once": (1.15, np.inf), "spread": (0.025, np.inf), "place_length": (0.0, 15.0)}
 _FULL_VOTE = 8  # loop frames; a sequence with fewer would buy whole points with one frame
-_NEAR = 0.72
+_NEAR = 0.68
 # Wrong scores cost from the first on, and steeply from the second.
-_COMFORT, _EDGE, _PRICE = 0.8, 0.92, 0.006
+_COMFORT, _EDGE, _PRICE = 0.8, 0.88, 0.005
 _AT_ONCE = 0.3  # worth of a loop that is not late, beyond its own
 _WORTH = {"default": 1.0, "selection": 0.4}
 _FOLDS = 4
@@ -46,7 +46,9 @@ _SAME_PLACE = {"gardens_night": "gardens_day", "monthly": "stromovka"}
 _ON_ALL, _LOOK_ALIKES = 13, ("hallway", "corridor", "courthouse")
 
 # A symmetric building, less all that tells one side from the other or from its mirror image.
-_IDENTICAL = {("courthouse", row) for row in ("early_detour", "late_start", "mirrored", "right_half")}
+_UNFITTED = {("courthouse", row) for row in ("early_detour", "late_start", "mirrored", "right_half")}
+# Single views, of which some are blank but for the dirt. It gives false loops unless the night is given up.
+_UNFITTED |= {("monthly", "dirt")}
 
 
 class Record(NamedTuple):
@@ -74,7 +76,7 @@ def runs(names: Sequence[str]) -> Iterator[tuple[str, str]]:
         turn = [others[(2 * number + i) % len(others)] for i in range(2) if others]
         turn += ["gardens_day"] if row in ("mirrored", "left_half", "right_half") else []
         chosen = names if number < _ON_ALL or row in _WORTH else [*_LOOK_ALIKES, *turn]
-        yield from ((name, row) for name in names if name in chosen and (name, row) not in _IDENTICAL)
+        yield from ((name, row) for name in names if name in chosen and (name, row) not in _UNFITTED)
 
 
 def recorded(folder: Path, row: str, cache: Path) -> Record:
