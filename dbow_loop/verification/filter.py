@@ -27,6 +27,7 @@ _STATE = (
     "velocity",  # along that trajectory; negative against it
     "low",  # with `high`, the stretch of that trajectory that has given evidence
     "high",
+    "stalled",  # steps of the camera since that stretch last grew
     "ground",  # steps by which this keyframe counts
     "back",  # rows to its predecessor; 0 for none
     "rival",  # the strongest other place
@@ -40,6 +41,7 @@ _SURE_CELLS, _ALL_CELLS = 25.0, 100.0  # at which inliers show a plane, and beyo
 _CONVINCING_CELLS = 18.0  # of `spread`, where nothing else is known
 _SAME_PIXELS, _SHAKE = 0.004, 0.015  # shifts of the inliers: 2 and 8 pixels of 640×480
 _SLACK = 1.5  # steps by which it may miss the predicted keyframe at no cost
+_PATIENCE = 7.0  # steps of the camera in which it may gain no ground
 _FASTEST = 2.5  # steps along the old trajectory, for each of the camera
 REACH = 8.0  # steps beyond which a candidate continues no hypothesis
 
@@ -99,7 +101,7 @@ def _continue_hypothesis(table: np.ndarray, before: int, start: int, i: int, w: 
             if offer > handed:
                 chosen, handed = j, offer
     c.back, c.past, c.usual, c.velocity, c.position, c.ground = 0, 0.0, c.likeness, 0.0, c.distance, 1.0
-    c.low, c.high = c.distance - 0.5, c.distance + 0.5
+    c.low, c.high, c.stalled = c.distance - 0.5, c.distance + 0.5, 0.0
     if chosen < 0:
         c.belief = _believed(0.0, 0.0, c, 1.0, 1.0, w)
         return
@@ -107,6 +109,7 @@ def _continue_hypothesis(table: np.ndarray, before: int, start: int, i: int, w: 
     c.back, c.ground = i - chosen, c.moved
     if p.belief > 0:  # old ground counts half, so that lingering before a look-alike gains little
         c.low, c.high = min(p.low, c.distance), max(p.high, c.distance)
+        c.stalled = p.stalled + c.moved if p.low <= c.distance <= p.high else 0.0
         c.ground = min(c.moved, max(p.low - c.distance, c.distance - p.high, c.moved / 2))
     expected = p.position + p.velocity * c.moved
     speed = p.velocity + (c.distance - expected) * (w.adaptation**2 if p.back else 1.0)
@@ -156,6 +159,7 @@ def _score(c: Any, future: float, usual: float, w: Weights) -> float:
     past = c.past * _ramp(c.likeness / (w.fade * c.usual + 1e-9))
     ahead = future * _ramp(c.likeness / (w.fade * usual + 1e-9))
     lent = min(past + ahead, w.support * c.likeness) + w.bridge * min(c.past, future) * (c.likeness > 0)
+    lent *= _fading(c.stalled, _PATIENCE)  # the camera has moved on, and its match slides over look-alikes
     score = _strength(c, w) - c.past + lent - w.rivalry * max(0.0, c.rival - _strength(c, w) - future)
     # One keyframe cannot outvote a run, but among loops, all of its likeness ranks it.
     return score + max(0.0, c.likeness - w.new_place - w.most_at_once) * _ramp(10 * (score - 1))

@@ -84,6 +84,11 @@ def test_the_past_closes_no_loop_alone():
     assert at_once[19] > 1 > 2 * at_once[20:].max()
 
 
+def test_a_hypothesis_that_slides_back_lends_no_belief():
+    at_once, _ = judged(run([*range(30), 29, 29, 28, 28, 27, 27, 26, 26], NIGHT))
+    assert at_once[29] > 1 > 2 * at_once[-1]
+
+
 def test_a_stronger_run_outweighs_a_look_alike():
     weaker = VIEW | {"disagreeing": 0.3, "spread": 8}
     assert alone(VIEW) > 1 > alone(weaker)
