@@ -53,9 +53,10 @@ class RunOutput:
     def write(self, name: str, result: Result) -> None:
         """One frame's result, under the frame's name."""
         self._tables[FRAMES].writerow(frame_row(name, result))
-        self._tables[MATCHES].writerows(map(match_row, result.loops))
+        loops = sorted(result.loops, key=lambda loop: loop.query.id)  # as the node publishes them
+        self._tables[MATCHES].writerows(map(match_row, loops))
         reported = {"reported_index": result.keyframe and result.keyframe.index}
-        self._tables[LOOPS].writerows(loop_row(loop) | reported for loop in result.loops)
+        self._tables[LOOPS].writerows(loop_row(loop) | reported for loop in loops)
         self._tables[CANDIDATES].writerows(loop_row(loop) | reported for loop in result.candidates)
         self.retract(result.retracted)
 
