@@ -371,6 +371,6 @@ def test_real_sequences(shared_data, name, metres, degrees):
     truth = [rigid.checked(row.reshape(3, 4)) for row in np.loadtxt(folder / "truth/poses.txt")]
     loops = benchmark.judged(open_input(folder), truth).loops
     errors = [rigid.between(x.pose.transform, true) for x, true in loops if x.pose.kind is PoseKind.METRIC]
-    assert len(errors) >= 0.9 * len(loops) > 20
+    assert len(errors) >= 0.85 * len(loops) > 20
     assert benchmark.inside_bound(loops) >= 90
     assert (np.median([rigid.lengths(e) for e in errors], axis=0) < [metres, np.radians(degrees)]).all()

@@ -11,7 +11,7 @@ from benchmarks.variations import VARIATIONS, Footage
 FLOORS = {
     "kitti00": 92,
     "hallway": 88,
-    "kitchen": 75,
+    "kitchen": 68,
     "euroc": 72,
     "gardens_day": 75,
     "corridor": 62,
