@@ -61,7 +61,8 @@ def test_a_run_writes_what_the_detector_finds(folder, tmp_path, capsys):
     ]
     assert load_config(tmp_path / "params_used.yaml") == config
     for table in ("loops", "candidates"):
-        loops = [loop for result in results for loop in getattr(result, table)]
+        order = (lambda loop: loop.query.id) if table == "loops" else (lambda _: 0)
+        loops = [loop for result in results for loop in sorted(getattr(result, table), key=order)]
         assert loops
         assert (tmp_path / f"{table}.csv").read_text().splitlines()[0] == f"{HEADER},reported_index"
         for row, loop in zip(rows(tmp_path / f"{table}.csv"), loops, strict=True):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from test_detector import ALL, LAP, frames_of, rendered, results_of
@@ -41,9 +42,12 @@ def test_a_revisit_at_twice_the_zoom_is_found(footage):
 
 
 def test_late_loops_reach_back_to_the_start_of_a_revisit_and_are_committed(footage, tmp_path):
+    # Blurred this much, the first frames of the revisit are too faint to close a loop alone.
+    faint = [cv2.GaussianBlur(image, (0, 0), 3.5) for image in footage.images[LAP : LAP + 5]]
+    images = [*footage.images[:LAP], *faint, *footage.images[LAP + 5 :]]
     late, pairs = [], set()
     with LoopDetector(replace(ALL, map=str(tmp_path / "site.db"))) as detector:
-        for index, frame in enumerate(frames_of(footage)):
+        for index, frame in enumerate(frames_of(replace(footage, images=images))):
             loops = detector.process(frame).loops
             late += [(loop, index - loop.query.index) for loop in loops if loop.query.index < index]
             new = {(loop.query.id, loop.match.id) for loop in loops}
@@ -51,7 +55,7 @@ def test_late_loops_reach_back_to_the_start_of_a_revisit_and_are_committed(foota
             pairs |= new
         with Store.inspect(tmp_path / "site.db") as store:
             assert {(loop.query.id, loop.match.id) for loop in store.loops()} == pairs
-    assert late and min(loop.query.index for loop, _ in late) <= LAP + 2
+    assert late and min(loop.query.index for loop, _ in late) < LAP + 5
     assert all(delay <= LONGEST_DELAY for _, delay in late)
     assert all(footage.truth[loop.query.index, loop.match.index] >= OVERLAP for loop, _ in late)
 
