@@ -41,9 +41,9 @@ def test_a_revisit_at_twice_the_zoom_is_found(footage):
     assert outcome(VARIATIONS["zoomed"](footage)).recall(footage.wanted) >= 50
 
 
-def test_late_loops_reach_back_to_the_start_of_a_revisit_and_are_committed(footage, tmp_path):
-    # Blurred this much, the first frames of the revisit are too faint to close a loop alone.
-    faint = [cv2.GaussianBlur(image, (0, 0), 3.5) for image in footage.images[LAP : LAP + 5]]
+def test_late_loops_fill_a_faint_stretch_of_a_revisit_and_are_committed(footage, tmp_path):
+    # Blurred this much, some frames of the revisit are too faint to close a loop alone.
+    faint = [cv2.GaussianBlur(image, (0, 0), 6) for image in footage.images[LAP : LAP + 5]]
     images = [*footage.images[:LAP], *faint, *footage.images[LAP + 5 :]]
     late, pairs = [], set()
     with LoopDetector(replace(ALL, map=str(tmp_path / "site.db"))) as detector:
