@@ -27,7 +27,7 @@ def test_a_late_loop_names_its_own_query_and_a_retracted_one_moves(tmp_path):
     with run_output(tmp_path, Config()) as output:
         output.write("a", Result(0, "camera", keyframe(20), (loop(20, 3), loop(18, 1), loop(19, 2))))
         output.write("b", Result(0, "camera", keyframe(25), retracted=(loop(19, 2), loop(9, 4, session=0))))
-    assert rows(tmp_path / "loops.csv") == [("20", "3", "20"), ("18", "1", "20")]
+    assert rows(tmp_path / "loops.csv") == [("18", "1", "20"), ("20", "3", "20")]
     assert rows(tmp_path / "retracted.csv") == [("19", "2", "20"), ("9", "4", "")]
     assert (tmp_path / "loops.csv").read_text().splitlines()[0].endswith(",cov_55,reported_index")
 
